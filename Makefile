@@ -1,0 +1,97 @@
+# The way in: gets the dependencies, then drives CMake. docs/contributing.md describes the targets.
+
+BUILD ?= build
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+BACK_ENDS := GGML_CUDA GGML_VULKAN GGML_METAL GGML_HIP GGML_RPC
+CMAKE_FLAGS += $(foreach name,$(BACK_ENDS),$(if $($(name)),-D$(name)=$($(name))))
+
+VENV := .deps/venv
+LLAMA := .deps/llama.cpp
+PYTHON := $(VENV)/bin/python
+export PATH := $(abspath $(VENV)/bin):$(PATH)
+# Lets ccache serve a checkout in another folder.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+MODELS := build/models
+TEST_MODELS := $(foreach shape,qwen35 gemma4 llama mamba,$(MODELS)/$(shape)-tiny.gguf)
+BENCH_MODELS ?= $(foreach shape,qwen35-0.8b qwen35-2b qwen35-moe-slice llama-1b,$(MODELS)/$(shape).gguf)
+SOURCES = $(shell find src tests bench -name '*.cpp' -o -name '*.h')
+
+compile = $(VENV)/bin/cmake --build $(BUILD) -j $(JOBS) --target
+
+.PHONY: all run test lint format sanitize test-neon bench peer configure tools unit-tests clean
+.NOTPARALLEL:
+.DELETE_ON_ERROR:
+
+all: configure
+	$(compile) reprise
+
+# The default model is fetched only if ARGS names none.
+run: all tools
+	$(BUILD)/reprise serve $(if $(filter -m --model -hf -hfr --hf-repo -mu --model-url -h --help,$(ARGS)),,-m "$$($(PYTHON) -m tools.get_model --build $(BUILD))") $(ARGS)
+
+test: all tools $(VENV)/dev-installed unit-tests
+	REPRISE_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_ARGS)
+
+unit-tests: configure $(TEST_MODELS)
+	$(compile) reprise-tests
+	$(BUILD)/reprise-tests --gtest_brief=1 $(GTEST_ARGS)
+
+lint: configure $(VENV)/dev-installed
+	$(VENV)/bin/clang-format --dry-run --Werror $(SOURCES)
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	printf '%s\n' $(filter %.cpp,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy --quiet -p $(BUILD)
+
+format: $(VENV)/dev-installed
+	$(VENV)/bin/clang-format -i $(SOURCES)
+	$(VENV)/bin/ruff format
+
+sanitize: $(TEST_MODELS)
+	$(MAKE) unit-tests BUILD=build-asan CMAKE_FLAGS=-DREPRISE_SANITIZE=address,undefined
+	$(MAKE) unit-tests BUILD=build-tsan CMAKE_FLAGS=-DREPRISE_SANITIZE=thread
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-neon: configure
+	$(VENV)/bin/cmake -S tests/neon -B build-neon -G Ninja
+	$(VENV)/bin/cmake --build build-neon -j $(JOBS)
+	qemu-aarch64 -L /usr/aarch64-linux-gnu build-neon/kernel-tests --gtest_brief=1
+
+# PEER may name other builds of llama-bench, such as ik_llama.cpp's.
+bench: all tools peer $(BENCH_MODELS)
+	$(PYTHON) -m tools.bench --build $(BUILD) $(foreach peer,$(PEER),--peer $(peer)) $(ARGS) $(BENCH_MODELS)
+
+# Stock llama.cpp, built for this machine as its users would build it.
+peer: configure
+	$(VENV)/bin/cmake -S $(LLAMA) -B build/peer -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=OFF -DLLAMA_USE_PREBUILT_UI=OFF
+	$(VENV)/bin/cmake --build build/peer -j $(JOBS) --target llama-bench llama-server llama-perplexity
+
+tools: configure
+	$(compile) llama-quantize reprise-bench reprise-perplexity
+
+configure: $(VENV)/installed $(LLAMA)/CMakeLists.txt .deps/highway/hwy/highway.h
+	$(VENV)/bin/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
+
+$(MODELS)/%.gguf: tools/make_model.py | tools
+	$(PYTHON) -m tools.make_model $* --llama-src $(LLAMA) --quantize Q4_K_M --build $(BUILD) -o $@
+
+$(VENV)/installed: requirements.txt scripts/system-packages
+	scripts/system-packages
+	python3 -m venv $(VENV)
+	$(PYTHON) -m pip install --quiet -r requirements.txt
+	touch $@
+
+$(VENV)/dev-installed: requirements-dev.txt $(VENV)/installed
+	$(PYTHON) -m pip install --quiet -r requirements-dev.txt
+	touch $@
+
+$(LLAMA)/CMakeLists.txt:
+	scripts/fetch-source llama.cpp $(LLAMA)
+
+.deps/highway/hwy/highway.h:
+	scripts/fetch-source highway .deps/highway
+
+clean:
+	rm -rf build build-*

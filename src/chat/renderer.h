@@ -1,0 +1,54 @@
+// Turns a conversation, in OpenAI's chat format, into the text and tokens that the model sees. The result is a pure
+// function of the request. Thread-safe.
+#pragma once
+
+#include <chat.h>
+#include <common.h>
+#include <json.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "chat/tokenizer.h"
+
+struct server_chat_params;
+
+namespace reprise::chat {
+
+struct Rendered {
+    common_json settings;         // the request in /completion's terms; "prompt" is the text
+    common_chat_session session;  // constrains and parses the answer
+};
+
+struct Tokenized {
+    Keys keys;
+    std::vector<size_t> message_starts;
+    std::vector<size_t> attachment_starts;
+};
+
+class Renderer {
+public:
+    // The model must outlive this. Throws std::runtime_error if its template cannot be used.
+    Renderer(const llama_model& model, const common_params& params);
+    Renderer(const Renderer&) = delete;
+    Renderer& operator=(const Renderer&) = delete;
+    ~Renderer();
+
+    bool model_has_template() const;
+
+    // Throws std::invalid_argument for a request that is malformed or that the template refuses.
+    Rendered render(common_json request) const;
+    Tokenized tokenize(const Scope& scope, const Rendered& rendered);
+    Tokenized tokenize(const Scope& scope, std::string_view text);
+
+    // How the conversation will begin when it comes back with `answer` and one more message: up to that message's text.
+    Tokenized forecast(const Scope& scope, common_json request, common_chat_msg answer);
+
+private:
+    const llama_vocab& vocabulary_;
+    std::unique_ptr<server_chat_params> options_;
+    Tokenizer tokenizer_;
+};
+
+}  // namespace reprise::chat

@@ -1,0 +1,12 @@
+// How an answer is to be sampled and stopped: the command line's defaults, the request's settings, then the template's.
+#pragma once
+
+#include <server-task.h>
+
+namespace reprise::chat {
+
+// `settings` are in /completion's terms. Throws std::invalid_argument, naming the field.
+task_params parse_settings(const llama_vocab& vocabulary, const common_params& defaults, const json& settings,
+                           const common_chat_session& session);
+
+}  // namespace reprise::chat

@@ -1,0 +1,164 @@
+#include "cli/flags.h"
+
+#include <arg.h>
+#include <log.h>
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <iostream>
+#include <map>
+
+#include "cli/flag_support.h"
+
+namespace reprise::cli {
+namespace {
+
+struct OwnFlag {
+    std::vector<std::string_view> names;
+    const char* variable;
+    void (*apply)(Flags& flags, const std::string& value);
+};
+
+const std::vector<OwnFlag>& own_flags() {
+    static const std::vector<OwnFlag> all = {
+        {{"--cache-ram", "-cram"},
+         "LLAMA_ARG_CACHE_RAM",
+         [](Flags& flags, const std::string& value) { flags.cache_ram = parse_mebibytes("--cache-ram", value); }},
+        {{"--cache-disk"},
+         "REPRISE_CACHE_DISK",
+         [](Flags& flags, const std::string& value) { flags.cache_disk = parse_mebibytes("--cache-disk", value); }},
+        {{"--cache-dir"}, "REPRISE_CACHE_DIR", [](Flags& flags, const std::string& value) { flags.cache_dir = value; }},
+    };
+    return all;
+}
+
+constexpr const char* kOwnHelp = R"(The cache:
+-cram, --cache-ram MIB                  the most memory to use; -1 for no limit (default: half of what the model
+                                        leaves free, at most 8192)
+--cache-disk MIB                        the most disk space to use; 0 keeps nothing on disk (default: a tenth of the
+                                        free space, at most 32768)
+--cache-dir DIR                         where to keep it (default: $XDG_CACHE_HOME/reprise, or ~/.cache/reprise)
+
+From llama.cpp:
+)";
+
+const OwnFlag* find_own(std::string_view name) {
+    const auto found = std::ranges::find_if(
+        own_flags(), [&](const OwnFlag& flag) { return std::ranges::count(flag.names, name) > 0; });
+    return found != own_flags().end() ? &*found : nullptr;
+}
+
+void print_help(std::string_view usage, const std::vector<common_arg>& options) {
+    std::cout << usage << "\n\n" << kOwnHelp;
+    for (const common_arg& option : options) {
+        if (support_for(option, option.args.front()) == Support::works && find_own(option.args.front()) == nullptr) {
+            std::cout << option.to_string();
+        }
+    }
+}
+
+void admit(Flags& flags, const common_arg& option, std::string_view spelling, const std::string& shown) {
+    const Support support = support_for(option, spelling);
+    if (support == Support::missing) throw std::invalid_argument(shown + " is not implemented");
+    if (support == Support::needless) LOG_INF("%s has no effect: Reprise does not need it\n", shown.c_str());
+    flags.given.insert(option.args.begin(), option.args.end());
+}
+
+void read_environment(Flags& flags, const std::vector<common_arg>& options) {
+    for (const OwnFlag& flag : own_flags()) {
+        if (const char* value = std::getenv(flag.variable)) flag.apply(flags, value);
+    }
+    for (const common_arg& option : options) {
+        std::string value;
+        if (find_own(option.args.front()) != nullptr || !option.get_value_from_env(value)) continue;
+        const bool is_off =
+            (option.handler_void != nullptr || option.handler_bool != nullptr) && !common_arg_utils::is_truthy(value);
+        if (is_off && option.args_neg.empty()) continue;
+        admit(flags, option, is_off ? option.args_neg.front() : option.args.front(),
+              std::string(option.args.back()) + " (from " + option.env + ")");
+    }
+}
+
+// Returns the words for llama.cpp's parser.
+Arguments read_arguments(Flags& flags, const Arguments& arguments, const std::vector<common_arg>& options) {
+    std::map<std::string, const common_arg*> by_name;
+    for (const common_arg& option : options) {
+        for (const std::string& name : option.get_args()) by_name[name] = &option;
+    }
+    Arguments passed = {"reprise"};
+    for (size_t i = 0; i < arguments.size(); ++i) {
+        std::string name = arguments[i];
+        if (name.starts_with("--")) std::ranges::replace(name, '_', '-');
+        const auto value = [&] {
+            if (++i == arguments.size()) throw std::invalid_argument(name + " needs a value");
+            return arguments[i];
+        };
+        if (const OwnFlag* own = find_own(name)) {
+            own->apply(flags, value());
+            continue;
+        }
+        if (!by_name.contains(name)) throw std::invalid_argument("unknown flag " + name + "; see --help");
+        const common_arg& option = *by_name[name];
+        admit(flags, option, name, name);
+        passed.push_back(name);
+        if (option.handler_void == nullptr && option.handler_bool == nullptr) passed.push_back(value());
+        if (option.handler_str_str != nullptr) passed.push_back(value());
+    }
+    return passed;
+}
+
+}  // namespace
+
+std::optional<Flags> parse_flags(const Arguments& arguments, llama_example example, std::string_view usage) {
+    common_init();
+    Flags flags;
+    const std::vector<common_arg> options = common_params_parser_init(flags.params, example).options;
+    read_environment(flags, options);
+    Arguments passed = read_arguments(flags, arguments, options);
+    if (flags.given.contains("--help")) {
+        print_help(usage, options);
+        return std::nullopt;
+    }
+    if (flags.cache_dir.empty()) flags.cache_dir = default_cache_dir();
+
+    common_params& params = flags.params;
+    params.no_mmproj = true;  // or -hf would download a projector that nothing uses
+    std::vector<char*> words;
+    for (std::string& word : passed) words.push_back(word.data());
+    if (!common_params_parse(static_cast<int>(words.size()), words.data(), params, example)) {
+        throw std::invalid_argument("the command line is not valid; see --help");
+    }
+    // For the server, the parser leaves downloading to the caller.
+    if (example == LLAMA_EXAMPLE_SERVER) {
+        common_models_handler models = common_models_handler_init(params, example);
+        common_models_handler_apply(models, params);
+    }
+    if (params.model.path.empty()) throw std::invalid_argument("give a model with -m FILE or -hf REPOSITORY");
+    return flags;
+}
+
+std::filesystem::path default_cache_dir() {
+    const auto variable = [](const char* name) {
+        return std::filesystem::path(std::getenv(name) != nullptr ? std::getenv(name) : "");
+    };
+    if (!variable("REPRISE_CACHE_DIR").empty()) return variable("REPRISE_CACHE_DIR");
+    if (variable("XDG_CACHE_HOME").is_absolute()) return variable("XDG_CACHE_HOME") / "reprise";
+    if (const passwd* user = getpwuid(getuid()); variable("HOME").empty() && user != nullptr)
+        return std::filesystem::path(user->pw_dir) / ".cache/reprise";
+    return variable("HOME") / ".cache/reprise";
+}
+
+size_t parse_mebibytes(const std::string& flag, const std::string& value) {
+    constexpr size_t kNoLimit = size_t{1} << 40;  // MiB
+    size_t count = 0;
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
+    if (value == "-1") return kNoLimit << 20;
+    if (error != std::errc() || end != value.data() + value.size()) {
+        throw std::invalid_argument(flag + " takes a whole number of MiB, or -1 for no limit, not '" + value + "'");
+    }
+    return std::min(count, kNoLimit) << 20;
+}
+
+}  // namespace reprise::cli

@@ -1,0 +1,20 @@
+// The model, its template and the engine, set up from the flags as `serve` and `complete` both need them.
+#pragma once
+
+#include "chat/renderer.h"
+#include "cli/flags.h"
+#include "engine/engine.h"
+#include "model/model.h"
+
+namespace reprise::cli {
+
+struct Runtime {
+    // Completes `flags.params` with what the model says.
+    explicit Runtime(Flags& flags);
+
+    model::Model model;
+    chat::Renderer renderer;
+    engine::Engine engine;  // last, as its thread uses the others
+};
+
+}  // namespace reprise::cli

@@ -1,0 +1,40 @@
+// The cache's tiers for one model, and what computing and saving its state have been measured to cost.
+#pragma once
+
+#include <optional>
+
+#include "cache/disk_tier.h"
+#include "cache/placement.h"
+#include "cache/prefix_cache.h"
+#include "model/model.h"
+
+namespace reprise::engine {
+
+struct CacheOptions {
+    size_t memory_budget = 0;
+    std::optional<cache::DiskOptions> disk;
+};
+
+class Caches {
+public:
+    // Runs the model on a few tokens, to time a snapshot.
+    Caches(model::Model& model, const CacheOptions& options);
+
+    cache::PrefixCache& memory() { return memory_; }
+    cache::DiskTier* disk() { return disk_ ? &*disk_ : nullptr; }
+
+    cache::Costs costs() const;
+    void note_batch(size_t keys, double seconds);
+
+private:
+    void measure(model::Model& model);
+
+    cache::PrefixCache memory_;
+    std::optional<cache::DiskTier> disk_;
+    bool snapshots_split_batches_;
+    double copy_seconds_ = 0;
+    double pass_seconds_ = 0;
+    std::optional<double> token_seconds_;
+};
+
+}  // namespace reprise::engine

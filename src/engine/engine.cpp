@@ -1,0 +1,196 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+
+namespace reprise::engine {
+namespace {
+
+constexpr const char* kStopping = "the server is shutting down";
+
+}  // namespace
+
+// Runs `task` on the engine's thread, between batches, and returns what it returns or throws.
+template <class Task>
+auto Engine::call(Task task) {
+    const auto packaged = std::make_shared<std::packaged_task<decltype(task())()>>(std::move(task));
+    auto result = packaged->get_future();
+    post([packaged] { (*packaged)(); });
+    return result.get();
+}
+
+Engine::Engine(model::Model& model, const EngineOptions& options)
+    : model_(model),
+      options_(options),
+      caches_(model, options.caches),
+      slots_(model.memory(), model.sequences(), model.capacity()),
+      idle_(model, caches_, slots_),
+      scheduler_(model, caches_, slots_,
+                 [this](Job& job) { job.stats.reused_from_idle = idle_.note_request(job.prompt, job.stats.reused); }),
+      thread_([this] { run(); }) {}
+
+Engine::~Engine() {
+    shut_down();
+    thread_.join();
+}
+
+Ticket Engine::submit(std::vector<Request> requests) {
+    const auto channel = std::make_shared<Channel>();
+    std::vector<std::unique_ptr<Job>> jobs;
+    for (Request& request : requests) {
+        validate(request);
+        jobs.push_back(std::make_unique<Job>(model_, std::move(request), channel, jobs.size()));
+    }
+    const std::scoped_lock lock(mutex_);
+    if (stopping_) throw Unavailable(kStopping);
+    if (scheduled_ + arrivals_.size() + jobs.size() > options_.most_jobs) {
+        throw Unavailable("the queue is full, at " + std::to_string(options_.most_jobs) + " requests; try again later");
+    }
+    std::ranges::move(jobs, std::back_inserter(arrivals_));
+    wake_.notify_one();
+    return Ticket(channel);
+}
+
+void Engine::anticipate(Forecast forecast) {
+    const std::scoped_lock lock(mutex_);
+    inbox_.emplace_back([this, forecast = std::move(forecast)]() mutable { idle_.add(std::move(forecast)); });
+    wake_.notify_one();
+}
+
+void Engine::shut_down() {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    wake_.notify_one();
+}
+
+std::vector<SlotStatus> Engine::slots() {
+    return call([&] {
+        idle_.yield();
+        std::vector<SlotStatus> all;
+        for (const Slot& slot : slots_.all()) {
+            all.push_back({slot.busy, slot.busy || slot.conversation.empty() ? slot.resident.size()
+                                                                             : slot.conversation.front().size()});
+        }
+        return all;
+    });
+}
+
+SavedFile Engine::save_file(const std::filesystem::path& path, const Keys& keys) {
+    return call([&] {
+        return SavedFile{keys.size(), cache::save_state_file(path, caches_.memory(), options_.identity, {keys})};
+    });
+}
+
+cache::StateFile Engine::load_file(const std::filesystem::path& path) {
+    return call([&] { return read_file(path); });
+}
+
+SavedFile Engine::save_slot(int slot, const std::filesystem::path& path) {
+    return call([&] {
+        const std::vector<Keys>& conversation = idle_slot(slot).conversation;
+        if (conversation.empty() || conversation.front().empty())
+            throw std::invalid_argument("the slot is empty, so there is nothing to save");
+        if (!slots_.all()[slot].scope.empty())
+            throw std::invalid_argument("a conversation with a cache_salt cannot be saved");
+        return SavedFile{conversation.front().size(),
+                         cache::save_state_file(path, caches_.memory(), options_.identity, conversation)};
+    });
+}
+
+cache::StateFile Engine::restore_slot(int slot, const std::filesystem::path& path, const std::function<Prompt(const Keys&)>& prompt_of) {
+    return call([&] {
+        using enum cache::StateFile::Outcome;
+        Slot& target = idle_slot(slot);
+        cache::StateFile file = read_file(path);
+        if (file.outcome != loaded && file.outcome != tokens_only) return file;
+        for (const Keys& keys : file.branches) {
+            if (file.outcome == tokens_only) idle_.add({Scope(), keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
+            if (cache::DiskTier* disk = caches_.disk()) disk->save(Scope(), keys);
+        }
+        if (!target.scope.empty()) slots_.clear(target);
+        target.scope.clear();
+        target.conversation = file.branches;
+        return file;
+    });
+}
+
+size_t Engine::erase_slot(int slot) {
+    return call([&] {
+        Slot& target = idle_slot(slot);
+        const std::vector<Keys> branches = std::exchange(target.conversation, {});
+        for (auto keys = branches.rbegin(); keys != branches.rend(); ++keys) {
+            idle_.note_request({target.scope, *keys}, 0);
+            caches_.memory().erase(target.scope, *keys);
+            if (cache::DiskTier* disk = caches_.disk()) disk->erase(target.scope, *keys);
+        }
+        slots_.clear(target);
+        return branches.empty() ? 0 : branches.front().size();
+    });
+}
+
+void Engine::validate(const Request& request) const {
+    const Keys& keys = request.prompt.keys;
+    if (keys.empty()) throw std::invalid_argument("the prompt is empty");
+    if (keys.size() >= model_.capacity()) throw PromptTooLong(keys.size(), model_.capacity());
+    if (!is_text(keys))
+        throw std::invalid_argument("the prompt contains a token that is not in the model's vocabulary");
+    if (request.slot && (*request.slot < 0 || *request.slot >= model_.sequences())) {
+        throw std::invalid_argument("there is no slot " + std::to_string(*request.slot));
+    }
+}
+
+bool Engine::is_text(KeySpan keys) const {
+    const Key size = llama_vocab_n_tokens(&model_.vocabulary());
+    return std::ranges::all_of(keys, [&](Key key) { return key >= 0 && key < size; });
+}
+
+void Engine::post(std::function<void()> task) {
+    const std::scoped_lock lock(mutex_);
+    if (stopping_) throw Unavailable(kStopping);
+    inbox_.push_back(std::move(task));
+    wake_.notify_one();
+}
+
+void Engine::run() {
+    // An agent's next request often follows at once, and should not have to wait even for one idle batch.
+    constexpr std::chrono::milliseconds kBeforeIdleWork(100);
+    auto idle_from = std::chrono::steady_clock::now();
+    while (true) {
+        std::unique_lock lock(mutex_);
+        scheduled_ = scheduler_.jobs();
+        const auto has_news = [&] { return stopping_ || scheduled_ > 0 || !inbox_.empty() || !arrivals_.empty(); };
+        idle_.has_work() ? void(wake_.wait_until(lock, idle_from, has_news)) : wake_.wait(lock, has_news);
+        const auto tasks = std::exchange(inbox_, {});
+        for (auto& job : std::exchange(arrivals_, {})) scheduler_.add(std::move(job));
+        scheduled_ = scheduler_.jobs();
+        const bool stopping = stopping_;
+        lock.unlock();
+
+        for (const auto& task : tasks) task();
+        if (stopping || scheduler_.jobs() > 0) idle_.yield();
+        if (stopping) return scheduler_.abandon_all(kStopping);
+        if (scheduler_.jobs() > 0) {
+            scheduler_.step();
+            idle_from = std::chrono::steady_clock::now() + kBeforeIdleWork;
+        } else if (idle_.has_work() && std::chrono::steady_clock::now() >= idle_from) {
+            idle_.step();
+        }
+    }
+}
+
+Slot& Engine::idle_slot(int slot) {
+    idle_.yield();
+    if (slot < 0 || slot >= model_.sequences()) throw std::invalid_argument("there is no slot " + std::to_string(slot));
+    if (slots_.all()[slot].busy) throw Unavailable("slot " + std::to_string(slot) + " is busy");
+    return slots_.all()[slot];
+}
+
+// llama.cpp's files do not say which vocabulary they are for.
+cache::StateFile Engine::read_file(const std::filesystem::path& path) {
+    cache::StateFile file = cache::load_state_file(path, caches_.memory(), options_.identity);
+    if (std::ranges::all_of(file.branches, [&](const Keys& keys) { return is_text(keys); })) return file;
+    return {cache::StateFile::Outcome::other_vocabulary, "it holds tokens that this model does not have"};
+}
+
+}  // namespace reprise::engine

@@ -1,0 +1,86 @@
+// The engine that `serve` and `complete` share: one thread that owns the model's context and the cache.
+//
+// Thread-safe. The model must outlive it, and must not be run by anyone else meanwhile.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <filesystem>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "cache/state_file.h"
+#include "engine/idle_work.h"
+#include "engine/scheduler.h"
+
+namespace reprise::engine {
+
+struct EngineOptions {
+    CacheOptions caches;
+    cache::Identity identity = {};  // needed only for state files
+    size_t most_jobs = 256;         // running and waiting
+};
+
+struct SlotStatus {
+    bool busy = false;
+    size_t tokens = 0;
+};
+
+struct SavedFile {
+    size_t tokens = 0;
+    size_t bytes = 0;
+};
+
+class Engine {
+public:
+    Engine(model::Model& model, const EngineOptions& options);
+    Engine(const Engine&) = delete;
+    Engine& operator=(const Engine&) = delete;
+    ~Engine();
+
+    // Starts all of the requests or none. Throws std::invalid_argument (PromptTooLong among them) or Unavailable.
+    Ticket submit(std::vector<Request> requests);
+    // Has the prompt computed when there is nothing else to do.
+    void anticipate(Forecast forecast);
+    // Fails whatever is running or comes later, and keeps its progress. The disk tier is flushed on destruction.
+    void shut_down();
+
+    // The rest wait for the current batch, and throw what cache/state_file.h does. An unknown slot is a
+    // std::invalid_argument; a busy one is Unavailable.
+    std::vector<SlotStatus> slots();
+    SavedFile save_file(const std::filesystem::path& path, const Keys& keys);
+    cache::StateFile load_file(const std::filesystem::path& path);
+    SavedFile save_slot(int slot, const std::filesystem::path& path);
+    // A file with only tokens is rebuilt while idle, from `prompt_of` them. A damaged one leaves the slot as it was.
+    cache::StateFile restore_slot(int slot, const std::filesystem::path& path, const std::function<Prompt(const Keys&)>& prompt_of);
+    // Forgets the part of the slot's conversation that no other shares, on disk too. Returns its length.
+    size_t erase_slot(int slot);
+
+private:
+    void validate(const Request& request) const;
+    bool is_text(KeySpan keys) const;
+    template <class Task>
+    auto call(Task task);
+    void post(std::function<void()> task);
+    void run();
+    Slot& idle_slot(int slot);
+    cache::StateFile read_file(const std::filesystem::path& path);
+
+    model::Model& model_;
+    EngineOptions options_;
+    Caches caches_;
+    Slots slots_;
+    IdleWork idle_;
+    Scheduler scheduler_;
+
+    std::mutex mutex_;  // guards the rest
+    std::condition_variable wake_;
+    std::deque<std::function<void()>> inbox_;
+    std::vector<std::unique_ptr<Job>> arrivals_;
+    size_t scheduled_ = 0;
+    bool stopping_ = false;
+    std::thread thread_;
+};
+
+}  // namespace reprise::engine

@@ -1,0 +1,184 @@
+#include "engine/recorder.h"
+
+#include <algorithm>
+
+namespace reprise::engine {
+
+using cache::Placement;
+using cache::Role;
+
+Recorder::Recorder(model::Model& model, Caches& caches, Slot& slot, const Prompt& prompt, Purpose purpose)
+    : model_(model),
+      caches_(caches),
+      slot_(slot),
+      prompt_(prompt),
+      purpose_(purpose),
+      prompt_end_(prompt.keys.size()),
+      branches_(prompt.likely_branches) {}
+
+Recorder::Resumed Recorder::resume() {
+    const KeySpan reusable = KeySpan(prompt_.keys).first(purpose_ == Purpose::answer_afresh ? 0 : prompt_end_ - 1);
+    const size_t same = slot_.shares(prompt_.scope, reusable);
+    const bool can_rewind = same > 0 && model_.memory().can_rewind(slot_.sequence, same);
+    const size_t in_memory = std::max(caches_.memory().match(prompt_.scope, reusable).resume, can_rewind ? same : 0);
+    if (cache::DiskTier* disk = caches_.disk()) {
+        if (purpose_ == Purpose::answer) disk->note_request(prompt_.scope, reusable);
+        if (in_memory < reusable.size()) disk->load(prompt_.scope, reusable);
+    }
+
+    const cache::Match match = caches_.memory().match(prompt_.scope, reusable);
+    if (can_rewind && same >= match.resume) {
+        resumed_at_ = same;
+        model_.memory().rewind(slot_.sequence, same);
+    } else {
+        resumed_at_ = match.resume;
+        restore(resumed_at_, std::min(same, resumed_at_));
+    }
+    slot_.scope = prompt_.scope;
+    slot_.resident.assign(reusable.begin(), reusable.begin() + static_cast<ptrdiff_t>(resumed_at_));
+    if (match.shared < reusable.size()) branches_.push_back(match.shared);
+    last_snapshot_ = std::min(match.resume, resumed_at_);
+    on_disk_ = resumed_at_;
+
+    // The slot can be ahead of the cache, which then gets the rows between if the slot still has them.
+    cursor_.emplace(caches_.memory().open(prompt_.scope, slot_.resident, purpose_ == Purpose::answer));
+    if (cursor_->position() < done() && !model_.memory().holds_rows(slot_.sequence, cursor_->position()))
+        cursor_.reset();
+    save_rows(done());
+    return {resumed_at_, resumed_at_ - std::min(resumed_at_, in_memory)};
+}
+
+void Recorder::restore(size_t position, size_t same) {
+    if (position == 0) return model_.memory().clear(slot_.sequence);
+    const cache::Path path = caches_.memory().path(prompt_.scope, KeySpan(prompt_.keys).first(position));
+    model::SavedState state = {position};
+    for (const cache::Rows& rows : path.rows) state.rows.push_back({rows.first, rows.count, rows.bytes.bytes()});
+    if (!path.snapshots.empty()) state.snapshot = path.snapshots.back().state.bytes();
+    model_.memory().restore(slot_.sequence, state, same);
+}
+
+void Recorder::hold_open(size_t position) {
+    if (std::ranges::find(held_open_, position) == held_open_.end()) held_open_.push_back(position);
+}
+
+void Recorder::prefill(size_t most) {
+    const size_t first = done();
+    size_t end = first + most;
+    std::vector<Placement> due = snapshots_due(end);
+    std::vector<cache::Snapshot> tapped;
+    std::vector<kernels::Tap> taps;
+    if (model_.has_taps()) {
+        for (const Placement& placement : due) {
+            const std::optional<store::Blob> state = reserve(placement);
+            if (!state) continue;
+            tapped.push_back({placement.position, *state, placement.role});
+            taps.push_back({static_cast<int32_t>(placement.position - first), state->data.get()});
+        }
+        due.clear();
+    } else if (!due.empty()) {
+        end = due.front().position;
+    }
+
+    const int64_t start = ggml_time_us();
+    model_.prefill(slot_.sequence, first, KeySpan(prompt_.keys).subspan(first, end - first), end == prompt_.keys.size(),
+                   taps);
+    caches_.note_batch(end - first, static_cast<double>(ggml_time_us() - start) / 1e6);
+    advance(end);
+
+    // Each snapshot goes in before the rows after it, so that it survives if they are what exhausts the budget.
+    for (cache::Snapshot& snapshot : tapped) {
+        save_rows(snapshot.position);
+        if (cursor_) caches_.memory().add_snapshot(*cursor_, std::move(snapshot));
+    }
+    tapped.clear();
+    save_rows(done());
+    if (!due.empty()) take_snapshot(due.front().role);
+
+    constexpr size_t kKeysBetweenSaves = 4096;
+    if (done() >= on_disk_ + kKeysBetweenSaves) save_to_disk();
+}
+
+void Recorder::note_decoded() {
+    advance(done() + 1);
+    if (!cursor_) return;
+    // Copying rows a few at a time costs a device many transfers, and the tree many nodes.
+    constexpr size_t kMostUnsaved = 256;
+    if (done() >= cursor_->position() + kMostUnsaved || model_.memory().about_to_lose(cursor_->position(), done()))
+        save_rows(done());
+
+    if (answer_fillers_.empty()) answer_fillers_.push_back(last_snapshot_);
+    if (!model_.memory().needs_snapshots() || done() < answer_fillers_.back() + cache::answer_interval(caches_.costs()))
+        return;
+    take_snapshot(Role::filler);
+    answer_fillers_.push_back(done());
+    for (const size_t position : cache::shed_fillers(answer_fillers_)) {
+        if (cursor_) caches_.memory().drop_filler(*cursor_, position);
+    }
+}
+
+void Recorder::close() {
+    save_rows(done());
+    // One key past a snapshot, another is not worth its bytes.
+    if (model_.memory().needs_snapshots() && done() > last_snapshot_ + 1) take_snapshot(Role::end);
+    cursor_.reset();
+    save_to_disk();
+}
+
+// Planned afresh for each batch, so that the plan for the prompt's end uses the costs measured on the way there.
+std::vector<Placement> Recorder::snapshots_due(size_t end) const {
+    if (!cursor_ || !model_.memory().needs_snapshots()) return {};
+    std::vector<Placement> due =
+        cache::place_snapshots({resumed_at_, prompt_end_, prompt_.message_starts, branches_}, caches_.costs());
+    for (const size_t position : held_open_) {
+        if (std::ranges::find(due, position, &Placement::position) == due.end())
+            due.push_back({position, Role::branch});
+    }
+    std::erase_if(due,
+                  [&](const Placement& placement) { return placement.position <= done() || placement.position > end; });
+    std::ranges::sort(due, {}, &Placement::position);
+    for (Placement& placement : due) {
+        // Until a client confirms it, the real turn is the one before.
+        if (purpose_ == Purpose::anticipate && placement.role == Role::turn) placement.role = Role::end;
+    }
+    return due;
+}
+
+std::optional<store::Blob> Recorder::reserve(Placement placement) {
+    // The next prompt goes on from the turn, and would lose all the way back to where this one resumed.
+    const size_t before = placement.role >= Role::turn ? std::min(resumed_at_, last_snapshot_) : last_snapshot_;
+    std::optional<store::Blob> state = caches_.memory().reserve_snapshot(model_.memory().snapshot_bytes(slot_.sequence),
+                                                                         placement.role, placement.position - before);
+    if (state) last_snapshot_ = placement.position;
+    return state;
+}
+
+void Recorder::advance(size_t end) {
+    const KeySpan keys = KeySpan(prompt_.keys).subspan(done(), end - done());
+    slot_.resident.insert(slot_.resident.end(), keys.begin(), keys.end());
+}
+
+void Recorder::save_rows(size_t end) {
+    if (!cursor_) return;
+    const KeySpan keys = KeySpan(slot_.resident).subspan(cursor_->position(), end - cursor_->position());
+    const bool fitted =
+        caches_.memory().append(*cursor_, keys, [&](size_t first, size_t count, std::span<std::byte> rows) {
+            model_.memory().copy_rows(slot_.sequence, first, count, rows);
+        });
+    if (!fitted) cursor_.reset();
+}
+
+void Recorder::take_snapshot(Role role) {
+    save_rows(done());
+    if (!cursor_) return;
+    if (const std::optional<store::Blob> state = reserve({done(), role})) {
+        model_.memory().copy_snapshot(slot_.sequence, state->bytes());
+        caches_.memory().add_snapshot(*cursor_, {done(), *state, role});
+    }
+}
+
+void Recorder::save_to_disk() {
+    on_disk_ = done();
+    if (cache::DiskTier* disk = caches_.disk()) disk->save(prompt_.scope, slot_.resident);
+}
+
+}  // namespace reprise::engine

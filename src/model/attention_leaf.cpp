@@ -1,0 +1,172 @@
+// Only text has been computed so far, so a key's index is its position, and a sequence's cells are found by position.
+// Rows carry the position all the same, since media will set the two apart.
+#include "model/attention_leaf.h"
+
+#include <llama-batch.h>
+#include <llama-hparams.h>
+#include <llama-io.h>
+
+#include <cstring>
+#include <stdexcept>
+
+namespace reprise::model {
+namespace {
+
+// Learns from state_write() which tensors a cell has rows in, as nothing else lists them all.
+class TensorLister final : public llama_io_write_i {
+public:
+    void write(const void*, size_t) override {}
+    void write_tensor(ggml_tensor* tensor, size_t, size_t size) override {
+        tensors.push_back(tensor);
+        whole_rows &= size == tensor->nb[1];
+    }
+    size_t n_bytes() override { return 0; }
+
+    std::vector<ggml_tensor*> tensors;
+    bool whole_rows = true;
+};
+
+// Calls visit(index, count) for each run of consecutive cells.
+template <class Visit>
+void for_each_run(const std::vector<uint32_t>& cells, const Visit& visit) {
+    for (size_t first = 0, end = 0; first < cells.size(); first = end) {
+        for (end = first + 1; end < cells.size() && cells[end] == cells[end - 1] + 1;) ++end;
+        visit(first, end - first);
+    }
+}
+
+void copy_strided(std::byte* to, size_t to_stride, const std::byte* from, size_t from_stride, size_t size,
+                  size_t count) {
+    for (size_t i = 0; i < count; ++i) std::memcpy(to + i * to_stride, from + i * from_stride, size);
+}
+
+bool on_host(const ggml_tensor* tensor) {
+    return ggml_backend_buffer_is_host(tensor->view_src != nullptr ? tensor->view_src->buffer : tensor->buffer);
+}
+
+}  // namespace
+
+CellOrder::CellOrder(llama_kv_cache& cache) : cells_(cache.get_cells(0)) {
+    for (const uint32_t layer : cache.get_layer_ids())
+        kernels::annotate(*cache.get_k_storage(static_cast<int32_t>(layer)), *this);
+}
+
+kernels::KeyPlace CellOrder::place_of(int32_t cell) const {
+    return cells_.is_empty(cell) ? kernels::KeyPlace{} : kernels::KeyPlace{cells_.seq_get(cell), cells_.pos_get(cell)};
+}
+
+std::optional<AttentionLeaf> AttentionLeaf::probe(llama_kv_cache& cache, Window window, size_t offset_in_row) {
+    if (cache.get_n_stream() != 1) return std::nullopt;
+    AttentionLeaf leaf(cache, window, offset_in_row);
+    const Cell cell;
+    leaf.occupy(0, {&cell, 1});
+    TensorLister lister;
+    cache.state_write(lister, 0);
+    cache.seq_rm(0, -1, -1);
+    if (!lister.whole_rows) return std::nullopt;
+    for (ggml_tensor* tensor : lister.tensors) {
+        leaf.fields_.push_back({tensor, offset_in_row + leaf.bytes_});
+        leaf.bytes_ += tensor->nb[1];
+    }
+    return leaf;
+}
+
+// llama.cpp keeps every position between a sequence's least and greatest.
+bool AttentionLeaf::holds(Sequence sequence, size_t first) const {
+    const llama_pos least = cache_->seq_pos_min(sequence);
+    return least >= 0 && static_cast<size_t>(least) <= first;
+}
+
+bool AttentionLeaf::about_to_lose(size_t first, size_t length) const {
+    return llama_hparams::is_masked_swa(window_.size, window_.type, static_cast<llama_pos>(first),
+                                        static_cast<llama_pos>(length));
+}
+
+bool AttentionLeaf::can_rewind(Sequence sequence, size_t length) const {
+    return holds(sequence, first_needed(length)) && static_cast<size_t>(cache_->seq_pos_max(sequence)) + 1 >= length;
+}
+
+void AttentionLeaf::rewind(Sequence sequence, size_t length) {
+    cache_->seq_rm(sequence, static_cast<llama_pos>(length), -1);
+}
+
+void AttentionLeaf::copy_out(Sequence sequence, size_t first, size_t count, std::span<std::byte> rows) {
+    const size_t stride = rows.size() / count;
+    const llama_kv_cells& all = cache_->get_cells(sequence);
+    const auto& by_position = all.seq_pos_get(sequence);
+    std::vector<uint32_t> cells;
+    for (auto next = by_position.lower_bound({static_cast<llama_pos>(first), 0}); cells.size() < count; ++next) {
+        GGML_ASSERT(next != by_position.end() && static_cast<size_t>(next->first) == first + cells.size());
+        const Cell cell = {next->first, all.ext_get(next->second)};
+        std::memcpy(&rows[cells.size() * stride + offset_], &cell, sizeof cell);
+        cells.push_back(next->second);
+    }
+    for_each_run(cells, [&](size_t index, size_t run) {
+        for (const auto& [tensor, offset] : fields_) {
+            const size_t size = tensor->nb[1];
+            if (!on_host(tensor)) {
+                staging_.resize(run * size);
+                ggml_backend_tensor_get(tensor, staging_.data(), cells[index] * size, run * size);
+            }
+            const std::byte* from =
+                on_host(tensor) ? static_cast<std::byte*>(tensor->data) + cells[index] * size : staging_.data();
+            copy_strided(&rows[index * stride + offset], stride, from, size, size, run);
+        }
+    });
+}
+
+void AttentionLeaf::restore(Sequence sequence, const SavedState& state, size_t same) {
+    // A window is kept whole or not at all: its old rows and its new ones might not fit together.
+    const bool keep = can_rewind(sequence, same) && (window_.type == LLAMA_SWA_TYPE_NONE || same == state.length);
+    rewind(sequence, keep ? same : 0);
+    const size_t first = keep ? same : first_needed(state.length);
+    for (const RowSpan& rows : state.rows) {
+        if (rows.first + rows.count <= first) continue;
+        const size_t skipped = std::max(first, rows.first) - rows.first;
+        copy_in(sequence, rows.count - skipped, rows.bytes.subspan(rows.bytes.size() / rows.count * skipped));
+    }
+}
+
+size_t AttentionLeaf::first_needed(size_t length) const {
+    if (window_.type == LLAMA_SWA_TYPE_NONE) return 0;
+    // The key at `length` sees the window's size in keys, itself included. A chunked window sees no more.
+    return length - std::min<size_t>(length, std::max<size_t>(window_.size - 1, 1));
+}
+
+std::vector<uint32_t> AttentionLeaf::occupy(Sequence sequence, std::span<const Cell> cells) {
+    constexpr uint32_t kAxes = 4;
+    llama_batch_allocr allocator(kAxes);
+    llama_ubatch batch = allocator.ubatch_reserve(cells.size(), 1);
+    batch.seq_id_unq[0] = sequence;
+    for (size_t i = 0; i < cells.size(); ++i) {
+        batch.token[i] = cells[i].extras.tok;
+        batch.pos[i] = cells[i].position;
+        batch.pos[i + cells.size()] = cells[i].extras.y;
+        batch.pos[i + 2 * cells.size()] = cells[i].extras.x;
+        batch.n_seq_id[i] = 1;
+        batch.seq_id[i] = &sequence;
+    }
+    const llama_kv_cache::slot_info slot = cache_->find_slot(batch, false);
+    if (slot.empty()) throw std::runtime_error("no room in the context for cached rows");
+    cache_->apply_ubatch(slot, batch);
+    return slot.idxs[0];
+}
+
+void AttentionLeaf::copy_in(Sequence sequence, size_t count, std::span<const std::byte> rows) {
+    const size_t stride = rows.size() / count;
+    std::vector<Cell> saved(count);
+    copy_strided(reinterpret_cast<std::byte*>(saved.data()), sizeof(Cell), &rows[offset_], stride, sizeof(Cell), count);
+    const std::vector<uint32_t> cells = occupy(sequence, saved);
+    for_each_run(cells, [&](size_t index, size_t run) {
+        for (const auto& [tensor, offset] : fields_) {
+            const size_t size = tensor->nb[1];
+            if (!on_host(tensor)) staging_.resize(run * size);
+            std::byte* to =
+                on_host(tensor) ? static_cast<std::byte*>(tensor->data) + cells[index] * size : staging_.data();
+            copy_strided(to, size, &rows[index * stride + offset], stride, size, run);
+            if (!on_host(tensor)) ggml_backend_tensor_set(tensor, to, cells[index] * size, run * size);
+        }
+    });
+}
+
+}  // namespace reprise::model

@@ -1,0 +1,116 @@
+#include "model/model.h"
+
+#include <llama-model.h>
+#include <log.h>
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace reprise::model {
+namespace {
+
+common_init_result_ptr load(common_params& params) {
+    kernels::install();
+    llama_backend_init();
+    llama_numa_init(params.numa);
+    // Sequences are only working space, and any one of them may need all of it.
+    params.kv_unified = true;
+    params.n_parallel = std::max(params.n_parallel, 1);
+    params.n_batch = std::max(params.n_batch, params.n_parallel);
+    params.n_ubatch = std::max(params.n_ubatch, params.n_parallel);
+    params.n_outputs_max = params.n_parallel;
+
+    common_init_result_ptr loaded = common_init_from_params(params);
+    if (loaded->model() == nullptr) throw std::runtime_error("cannot load the model " + params.model.path);
+    if (loaded->context() == nullptr) throw std::runtime_error("cannot make a context for the model; try a smaller -c");
+    if (llama_get_memory(loaded->context()) == nullptr || llama_model_has_encoder(loaded->model())) {
+        throw std::runtime_error(params.model.path + " is not a causal language model");
+    }
+    return loaded;
+}
+
+}  // namespace
+
+Model::Model(common_params& params)
+    : loaded_(load(params)),
+      memory_(Memory::adapt(*loaded_->context())),
+      batch_(loaded_->context()),
+      capacity_(llama_n_ctx_seq(loaded_->context())) {
+    // A table of learned positions has no rows past the trained length.
+    if (description().pos_embd != nullptr)
+        capacity_ = std::min<size_t>(capacity_, llama_model_n_ctx_train(&description()));
+    if (!memory_->is_recognised()) {
+        LOG_WRN("this model's memory layout is not recognised: caching whole states, one sequence at a time\n");
+    }
+    // plamo2 gives wrong logits beside another sequence.
+    const bool can_share = memory_->is_recognised() && description().arch != LLM_ARCH_PLAMO2;
+    sequences_ = can_share ? static_cast<int>(llama_n_seq_max(loaded_->context())) : 1;
+    has_taps_ = probe_taps();
+}
+
+bool Model::uses_devices() const { return !description().devices.empty(); }
+
+size_t Model::weights_in_host_memory() const {
+    size_t bytes = 0;
+    for (const auto& [name, tensor] : description().tensors_by_name) {
+        if (tensor->buffer != nullptr && ggml_backend_buffer_is_host(tensor->buffer)) bytes += ggml_nbytes(tensor);
+    }
+    return bytes;
+}
+
+void Model::prefill(Sequence sequence, size_t first, KeySpan keys, bool logits, std::span<const kernels::Tap> taps) {
+    batch_.clear();
+    for (size_t i = 0; i < keys.size(); ++i) {
+        batch_.add(static_cast<llama_token>(keys[i]), static_cast<llama_pos>(first + i), sequence,
+                   logits && i + 1 == keys.size());
+    }
+    first_output_ = batch_.size() - 1;
+    memory_->set_taps(first, taps);
+    run_batch();
+}
+
+void Model::decode(std::span<const Step> steps) {
+    batch_.clear();
+    for (const Step& step : steps)
+        batch_.add(static_cast<llama_token>(step.key), static_cast<llama_pos>(step.index), step.sequence, true);
+    first_output_ = 0;
+    run_batch();
+}
+
+std::span<const float> Model::logits(int output) {
+    return {llama_get_logits_ith(loaded_->context(), first_output_ + output),
+            static_cast<size_t>(llama_vocab_n_tokens(&vocabulary()))};
+}
+
+llama_token Model::sample(common_sampler& sampler, int output) {
+    return common_sampler_sample(&sampler, loaded_->context(), first_output_ + output);
+}
+
+void Model::run_batch() {
+    const int32_t status = llama_process(loaded_->context(), LLAMA_PROCESS_TYPE_DECODE, batch_.get());
+    llama_synchronize(loaded_->context());
+    memory_->set_taps(0, {});
+    if (status != 0)
+        throw std::runtime_error("the model failed to compute a batch, with status " + std::to_string(status));
+}
+
+// Taps are trusted only once one has given the very bytes that stopping there gives. With a device in use, a larger
+// batch than the probe's could be offloaded, and pass them by.
+bool Model::probe_taps() {
+    constexpr std::array<Key, 4> kKeys = {1, 2, 3, 4};
+    if (!memory_->is_recognised() || !memory_->needs_snapshots() || uses_devices() || batch_size() < kKeys.size())
+        return false;
+    std::vector<std::byte> stopped(memory_->snapshot_bytes(0));
+    prefill(0, 0, KeySpan(kKeys).first(3), false);
+    memory_->copy_snapshot(0, stopped);
+    memory_->clear(0);
+
+    std::vector<std::byte> tapped(stopped.size(), std::byte{0xff});
+    const kernels::Tap tap = {3, tapped.data()};
+    prefill(0, 0, kKeys, false, {&tap, 1});
+    memory_->clear(0);
+    return tapped == stopped;
+}
+
+}  // namespace reprise::model

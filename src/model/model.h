@@ -1,0 +1,66 @@
+// A loaded model and its one context: the only door to llama_context.
+//
+// Not thread-safe, except that the vocabulary, the model's description and the sizes may be read from any thread.
+#pragma once
+
+#include <common.h>
+#include <sampling.h>
+
+#include <memory>
+#include <span>
+
+#include "kernels/kernels.h"
+#include "model/memory.h"
+#include "store/key.h"
+
+namespace reprise::model {
+
+// One more key for one sequence.
+struct Step {
+    Sequence sequence;
+    size_t index;
+    Key key;
+};
+
+class Model {
+public:
+    // Loads the model, and completes `params` with its sampling defaults. Throws std::runtime_error.
+    explicit Model(common_params& params);
+
+    const llama_model& description() const { return *loaded_->model(); }
+    const llama_vocab& vocabulary() const { return *llama_model_get_vocab(loaded_->model()); }
+    const llama_context& context() const { return *loaded_->context(); }
+    Memory& memory() { return *memory_; }
+
+    size_t capacity() const { return capacity_; }  // in keys, for all sequences together, and so for any one
+    size_t batch_size() const { return llama_n_ubatch(loaded_->context()); }
+    int sequences() const { return sequences_; }
+    bool uses_devices() const;
+    size_t weights_in_host_memory() const;  // in bytes
+    // Whether prefill() honours taps.
+    bool has_taps() const { return has_taps_; }
+
+    // Computes at most batch_size() keys, from index `first`. If `logits`, the last key's are output 0.
+    // Both throw std::runtime_error, and the sequences must then be cleared.
+    void prefill(Sequence sequence, size_t first, KeySpan keys, bool logits, std::span<const kernels::Tap> taps = {});
+    // Step i's logits are output i.
+    void decode(std::span<const Step> steps);
+
+    // Valid until the next batch.
+    std::span<const float> logits(int output);
+    llama_token sample(common_sampler& sampler, int output);
+
+private:
+    void run_batch();
+    bool probe_taps();
+
+    common_init_result_ptr loaded_;
+    std::unique_ptr<Memory> memory_;
+    common_batch batch_;
+    int first_output_ = 0;  // its index in the batch
+    size_t capacity_ = 0;
+    int sequences_ = 1;
+    bool has_taps_ = false;
+};
+
+}  // namespace reprise::model

@@ -1,0 +1,110 @@
+#include "store/buffer_pool.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+namespace reprise::store {
+namespace {
+
+constexpr size_t kSmallestMapped = size_t{32} << 10;
+constexpr size_t kHugePage = size_t{2} << 20;
+
+size_t footprint_of(size_t size) {
+    static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    const size_t grain = size < kSmallestMapped ? alignof(std::max_align_t) : page;
+    return std::max(grain, (size + grain - 1) / grain * grain);
+}
+
+std::byte* map(size_t size) {
+    const size_t slack = size >= kHugePage ? kHugePage : 0;
+    void* mapped = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) return nullptr;
+    auto* data = static_cast<std::byte*>(mapped);
+    if (slack == 0) return data;
+    // Huge pages cut the cost of the first touch several times over, but only in aligned ranges.
+    const size_t lead = -reinterpret_cast<uintptr_t>(data) % kHugePage;
+    if (lead > 0) munmap(data, lead);
+    munmap(data + lead + size, slack - lead);
+#ifdef MADV_HUGEPAGE
+    madvise(data + lead, size, MADV_HUGEPAGE);
+#endif
+    return data + lead;
+}
+
+}  // namespace
+
+// Invariant: used + spare_bytes <= limit.
+struct BufferPool::State {
+    explicit State(size_t bytes) : limit(bytes) {}
+    State(const State&) = delete;
+    State& operator=(const State&) = delete;
+    ~State() { shrink_spares(0); }
+
+    void shrink_spares(size_t room) {
+        while (spare_bytes > room) {
+            const auto smallest = spares.begin();
+            munmap(smallest->second, smallest->first);
+            spare_bytes -= smallest->first;
+            spares.erase(smallest);
+        }
+    }
+
+    std::byte* take(size_t footprint, size_t charge) {
+        const std::scoped_lock lock(mutex);
+        if (charge > limit - used) return nullptr;
+        std::byte* data = nullptr;
+        if (const auto spare = spares.find(footprint); spare != spares.end()) {
+            data = spares.extract(spare).mapped();
+            spare_bytes -= footprint;
+        }
+        shrink_spares(limit - used - charge);
+        if (data == nullptr)
+            data = footprint < kSmallestMapped ? static_cast<std::byte*>(std::malloc(footprint)) : map(footprint);
+        if (data != nullptr) used += charge;
+        return data;
+    }
+
+    void give_back(std::byte* data, size_t footprint, size_t charge) {
+        const std::scoped_lock lock(mutex);
+        used -= charge;
+        if (footprint < kSmallestMapped) {
+            std::free(data);
+        } else {
+            spares.emplace(footprint, data);
+            spare_bytes += footprint;
+        }
+    }
+
+    const size_t limit;
+    std::mutex mutex;
+    size_t used = 0;
+    size_t spare_bytes = 0;
+    std::multimap<size_t, std::byte*> spares;
+};
+
+BufferPool::BufferPool(size_t limit) : state_(std::make_shared<State>(limit)) {}
+
+std::optional<Blob> BufferPool::allocate(size_t size, size_t overhead) {
+    const size_t footprint = footprint_of(size);
+    const size_t charge = footprint + overhead;
+    std::byte* data = state_->take(footprint, charge);
+    if (data == nullptr) return std::nullopt;
+    return Blob{
+        {data, [state = state_, footprint, charge](std::byte* freed) { state->give_back(freed, footprint, charge); }},
+        size};
+}
+
+size_t BufferPool::limit() const { return state_->limit; }
+
+size_t BufferPool::used() const {
+    const std::scoped_lock lock(state_->mutex);
+    return state_->used;
+}
+
+}  // namespace reprise::store

@@ -1,0 +1,23 @@
+// What the cache knows a prompt by.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace reprise {
+
+// A token's id. Negative values are left for hashes of media.
+using Key = int64_t;
+using Keys = std::vector<Key>;
+using KeySpan = std::span<const Key>;
+
+// Prompts in different scopes share nothing.
+using Scope = std::string;
+
+inline size_t shared_length(KeySpan a, KeySpan b) { return std::ranges::mismatch(a, b).in1 - a.begin(); }
+
+}  // namespace reprise

@@ -1,0 +1,242 @@
+"""Write a seeded random-weight GGUF with a real architecture, vocabulary and chat template.
+
+Speed, state sizes and token counts depend on a model's shape, not on what it has learnt, so these
+files stand in for trained models in cache tests and benchmarks. Their text is nonsense.
+
+    python -m tools.make_model qwen35-0.8b --quantize Q4_K_M -o model.gguf
+
+The vocabularies and templates come from the llama.cpp source tree's models/.
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import numpy.typing as npt
+
+from tools.quantize import quantize
+
+QWEN_VOCAB = ("ggml-vocab-qwen35.gguf", "Qwen3.5-4B.jinja")
+GEMMA_VOCAB = ("ggml-vocab-gemma-4.gguf", "google-gemma-4-31B-it.jinja")
+LLAMA_VOCAB = ("ggml-vocab-llama-bpe.gguf", "meta-llama-Llama-3.1-8B-Instruct.jinja")
+QWEN_MARKERS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
+END_OF_TURN = ["<|im_end|>", "<turn|>", "<|eot_id|>"]
+
+
+class Model:
+    """A GGUF under construction. Tensor shapes are given as (rows, columns)."""
+
+    def __init__(self, path: Path, arch: str, source: Path, seed: int) -> None:
+        self.out = gguf.GGUFWriter(path, arch)
+        self.arch, self.source = arch, source
+        self.rng = np.random.default_rng(seed)
+
+    def keys(self, values: dict[str, object]) -> None:
+        adders: dict[type, Callable[[str, Any], None]] = {
+            int: self.out.add_uint32, float: self.out.add_float32, list: self.out.add_array,
+        }  # fmt: skip
+        for name, value in values.items():
+            adders[type(value)](f"{self.arch}.{name}", value)
+
+    def noise(self, *shape: int) -> npt.NDArray[np.float32]:
+        return self.rng.standard_normal(shape, dtype=np.float32) / np.float32(np.sqrt(shape[-1]))
+
+    def matrix(self, name: str, *shape: int, dtype: type = np.float16) -> None:
+        self.out.add_tensor(f"{name}.weight", self.noise(*shape).astype(dtype))
+
+    def fill(self, name: str, size: int, value: float = 1.0) -> None:
+        self.out.add_tensor(name, np.full(size, value, np.float32))
+
+    def norms(self, prefix: str, size: int, *names: str, value: float = 1.0) -> None:
+        for name in names:
+            self.fill(f"{prefix}{name}.weight", size, value)
+
+    def feed_forward(
+        self, prefix: str, width: int, hidden: int, suffix: str = "", experts: tuple[int, ...] = ()
+    ) -> None:
+        self.matrix(f"{prefix}ffn_gate{suffix}", *experts, hidden, width)
+        self.matrix(f"{prefix}ffn_up{suffix}", *experts, hidden, width)
+        self.matrix(f"{prefix}ffn_down{suffix}", *experts, width, hidden)
+
+    def attention(self, prefix: str, width: int, query: int, key: int, result: int) -> None:
+        self.matrix(f"{prefix}attn_q", query, width)
+        self.matrix(f"{prefix}attn_k", key, width)
+        self.matrix(f"{prefix}attn_v", key, width)
+        self.matrix(f"{prefix}attn_output", width, result)
+
+    def vocabulary(self, files: tuple[str, str], width: int, pad_to: int = 0, tied: bool = True) -> None:
+        """Copy a real tokenizer. Only plain words get likely logits, so replies are valid text."""
+        fields = gguf.GGUFReader(self.source / "models" / files[0]).fields
+        values = {k: f.contents() for k, f in fields.items() if k.startswith("tokenizer.ggml.")}
+        tokens, kinds = values["tokenizer.ggml.tokens"], values["tokenizer.ggml.token_type"]
+        if files == QWEN_VOCAB:
+            for offset, marker in enumerate((m for m in QWEN_MARKERS if m not in tokens), start=1):
+                tokens[-offset], kinds[-offset] = marker, int(gguf.TokenType.USER_DEFINED)
+        for index in range(len(tokens), pad_to):
+            tokens.append(f"[PAD{index}]")
+            kinds.append(int(gguf.TokenType.UNUSED))
+        values["tokenizer.ggml.eos_token_id"] = next(tokens.index(t) for t in END_OF_TURN if t in tokens)
+        for name, value in values.items():
+            if isinstance(value, list):
+                self.out.add_array(name, value)
+            else:
+                self.out.add_key_value(name, value, fields[name].types[0])
+        self.out.add_chat_template((self.source / "models/templates" / files[1]).read_text(encoding="utf-8"))
+
+        is_word = np.array([t[0] in "Ġ▁" and t[1:].isascii() and t[1:].isalpha() for t in tokens])
+        gain = np.where(is_word, 1.0, 0.05).astype(np.float32)[:, None]
+        for name in ["token_embd"] if tied else ["token_embd", "output"]:
+            self.out.add_tensor(f"{name}.weight", (self.noise(len(tokens), width) * gain).astype(np.float16))
+        self.fill("output_norm.weight", width)
+
+    def save(self) -> None:
+        self.out.write_header_to_file()
+        self.out.write_kv_data_to_file()
+        self.out.write_tensors_to_file()
+        self.out.close()
+
+
+def common_keys(layers: int, width: int, hidden: int, heads: int, kv_heads: int) -> dict[str, object]:
+    return {
+        "block_count": layers, "context_length": 262144, "embedding_length": width,
+        "feed_forward_length": hidden, "attention.head_count": heads, "attention.head_count_kv": kv_heads,
+        "attention.layer_norm_rms_epsilon": 1e-6,
+    }  # fmt: skip
+
+
+def qwen35(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads: int, head: int,
+           key_heads: int, value_heads: int, state: int, vocab: int = 0, experts: int = 0) -> None:  # fmt: skip
+    """Hybrid: three Gated DeltaNet layers to each full-attention layer."""
+    inner, channels = value_heads * state, (2 * key_heads + value_heads) * state
+    m.keys(common_keys(layers, width, hidden, heads, kv_heads) | {
+        "attention.key_length": head, "attention.value_length": head, "rope.freq_base": 1e7,
+        "rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0], "full_attention_interval": 4,
+        "ssm.conv_kernel": 4, "ssm.state_size": state, "ssm.group_count": key_heads,
+        "ssm.time_step_rank": value_heads, "ssm.inner_size": inner,
+    })  # fmt: skip
+    if experts:
+        m.keys({"expert_count": experts, "expert_used_count": 8, "expert_feed_forward_length": hidden,
+                "expert_shared_feed_forward_length": hidden})  # fmt: skip
+    m.vocabulary(QWEN_VOCAB, width, vocab)
+    for layer in range(layers):
+        p = f"blk.{layer}."
+        m.norms(p, width, "attn_norm", "post_attention_norm")
+        if layer % 4 == 3:
+            m.attention(p, width, 2 * heads * head, kv_heads * head, heads * head)
+            m.norms(p, head, "attn_q_norm", "attn_k_norm")
+        else:
+            m.matrix(p + "attn_qkv", channels, width)
+            m.matrix(p + "attn_gate", inner, width)
+            m.matrix(p + "ssm_conv1d", channels, 4, dtype=np.float32)
+            m.matrix(p + "ssm_alpha", value_heads, width)
+            m.matrix(p + "ssm_beta", value_heads, width)
+            m.matrix(p + "ssm_out", width, inner)
+            m.norms(p, state, "ssm_norm")
+            m.fill(p + "ssm_dt.bias", value_heads, 0.0)
+            # Decay rates span short and long memory, so a stale state stays visible far downstream.
+            m.out.add_tensor(p + "ssm_a", -np.geomspace(1e-3, 0.3, value_heads, dtype=np.float32))
+        if experts:
+            m.matrix(p + "ffn_gate_inp", experts, width, dtype=np.float32)
+            m.matrix(p + "ffn_gate_inp_shexp", width, dtype=np.float32)
+            m.feed_forward(p, width, hidden, "_exps", (experts,))
+        m.feed_forward(p, width, hidden, "_shexp" if experts else "")
+
+
+def gemma4(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads: int, head: int, window: int) -> None:
+    """Sliding window: five windowed layers to each global layer."""
+    windowed = [layer % 6 != 5 for layer in range(layers)]
+    m.keys(common_keys(layers, width, hidden, heads, kv_heads) | {
+        "attention.key_length": 2 * head, "attention.value_length": 2 * head, "rope.dimension_count": 2 * head,
+        "attention.key_length_swa": head, "attention.value_length_swa": head, "rope.dimension_count_swa": head,
+        "rope.freq_base": 1e6, "rope.freq_base_swa": 1e4, "final_logit_softcapping": 30.0,
+        "attention.sliding_window": window, "attention.sliding_window_pattern": windowed,
+        "attention.shared_kv_layers": 0, "embedding_length_per_layer_input": 0,
+    })  # fmt: skip
+    m.vocabulary(GEMMA_VOCAB, width, tied=False)
+    m.fill("rope_freqs.weight", head)
+    for layer in range(layers):
+        p, size = f"blk.{layer}.", head if windowed[layer] else 2 * head
+        m.norms(p, width, "attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
+        m.norms(p, size, "attn_q_norm", "attn_k_norm", value=1.4 * size**-0.25)
+        m.attention(p, width, heads * size, kv_heads * size, heads * size)
+        m.feed_forward(p, width, hidden)
+
+
+def llama(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads: int) -> None:
+    """Plain transformer."""
+    m.keys(common_keys(layers, width, hidden, heads, kv_heads) | {"rope.freq_base": 5e5})
+    m.vocabulary(LLAMA_VOCAB, width)
+    for layer in range(layers):
+        p = f"blk.{layer}."
+        m.norms(p, width, "attn_norm", "ffn_norm")
+        m.attention(p, width, width, kv_heads * width // heads, width)
+        m.feed_forward(p, width, hidden)
+
+
+def mamba(m: Model, layers: int, width: int, state: int) -> None:
+    """Recurrent, with no attention at all."""
+    inner, rank = 2 * width, 32
+    m.keys(common_keys(layers, width, 0, 0, 0) | {
+        "ssm.conv_kernel": 4, "ssm.state_size": state, "ssm.time_step_rank": rank, "ssm.inner_size": inner,
+    })  # fmt: skip
+    m.vocabulary(QWEN_VOCAB, width)
+    for layer in range(layers):
+        p = f"blk.{layer}."
+        m.norms(p, width, "attn_norm")
+        m.matrix(p + "ssm_in", 2 * inner, width)
+        m.matrix(p + "ssm_conv1d", inner, 4, dtype=np.float32)
+        m.matrix(p + "ssm_x", rank + 2 * state, inner, dtype=np.float32)
+        m.matrix(p + "ssm_dt", inner, rank, dtype=np.float32)
+        m.matrix(p + "ssm_out", width, inner)
+        m.fill(p + "ssm_conv1d.bias", inner, 0.0)
+        m.fill(p + "ssm_dt.bias", inner, 0.0)
+        m.fill(p + "ssm_d", inner)
+        m.out.add_tensor(p + "ssm_a", -np.tile(np.geomspace(1e-3, 0.3, state, dtype=np.float32), (inner, 1)))
+
+
+SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
+    "qwen35-tiny": ("qwen35", partial(qwen35, layers=4, width=256, hidden=256, heads=2, kv_heads=1, head=64,
+                                      key_heads=2, value_heads=2, state=64)),
+    "qwen35-0.8b": ("qwen35", partial(qwen35, layers=24, width=1024, hidden=3584, heads=8, kv_heads=2, head=256,
+                                      key_heads=16, value_heads=16, state=128, vocab=248320)),
+    "qwen35-2b": ("qwen35", partial(qwen35, layers=24, width=2048, hidden=6144, heads=8, kv_heads=2, head=256,
+                                    key_heads=16, value_heads=16, state=128, vocab=248320)),
+    # The first 4 of Qwen3.6-35B-A3B's 40 layers.
+    "qwen35-moe-slice": ("qwen35moe", partial(qwen35, layers=4, width=2048, hidden=512, heads=16, kv_heads=2,
+                                              head=256, key_heads=16, value_heads=32, state=128, experts=256)),
+    "gemma4-tiny": ("gemma4", partial(gemma4, layers=6, width=256, hidden=256, heads=2, kv_heads=1, head=64,
+                                      window=128)),
+    "gemma4-2b": ("gemma4", partial(gemma4, layers=30, width=1536, hidden=6144, heads=8, kv_heads=1, head=256,
+                                    window=512)),
+    "mamba-tiny": ("mamba", partial(mamba, layers=2, width=256, state=16)),
+    "llama-tiny": ("llama", partial(llama, layers=2, width=256, hidden=256, heads=4, kv_heads=1)),
+    "llama-1b": ("llama", partial(llama, layers=16, width=2048, hidden=8192, heads=32, kv_heads=8)),
+}  # fmt: skip
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("--llama-src", type=Path, default=Path(".deps/llama.cpp"))
+    parser.add_argument("--quantize", metavar="TYPE", help="for llama-quantize; otherwise the model is F16")
+    parser.add_argument("--build", type=Path, default=Path("build"), help="where llama-quantize is")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    args = parser.parse_args()
+    arch, build = SHAPES[args.shape]
+    args.output.parent.mkdir(parents=True, exist_ok=True)
+    full = args.output.with_suffix(".f16") if args.quantize else args.output
+    model = Model(full, arch, args.llama_src, args.seed)
+    build(model)
+    model.save()
+    if args.quantize:
+        quantize(args.build, full, args.output, args.quantize)
+        full.unlink()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""A llama-server-compatible server process on a free loopback port, with cache folders of its own."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class RefusedError(RuntimeError):
+    def __init__(self, path: str, status: int, body: bytes) -> None:
+        super().__init__(f"{path}: {status} {body[:300]!r}")
+        self.status, self.body = status, body
+
+
+class Server:
+    def __init__(self, command: Sequence[str | Path], home: Path) -> None:
+        self.command, self.home, self.log = command, home, home / f"server-{id(self)}.log"
+        self.start()
+
+    def start(self) -> None:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        with self.log.open("ab") as sink:
+            self.process = subprocess.Popen(
+                [*self.command, "--host", "127.0.0.1", "--port", str(self.port)],
+                env=os.environ | {"XDG_CACHE_HOME": str(self.home)},
+                stdout=sink,
+                stderr=sink,
+            )
+        deadline = time.monotonic() + 120
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                self.get("/health")
+                return
+            except (OSError, RefusedError):
+                time.sleep(0.02)
+        self.stop()
+        raise RuntimeError("the server did not start:\n" + self.log.read_text(errors="replace")[-2000:])
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        self.process.send_signal(how)
+        try:
+            return self.process.wait(60)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return self.process.wait()
+
+    def restart(self, how: signal.Signals = signal.SIGTERM) -> None:
+        self.stop(how)
+        self.start()
+
+    def open(self, path: str, data: bytes | None, headers: dict[str, str] | None = None) -> Any:
+        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"} | (headers or {}))
+        try:
+            return HTTP.open(request, timeout=1800)
+        except urllib.error.HTTPError as error:
+            raise RefusedError(path, error.code, error.read()) from None
+
+    def get(self, path: str) -> Any:
+        with self.open(path, None) as reply:
+            return json.load(reply)
+
+    def post(self, path: str, body: dict[str, Any]) -> Any:
+        with self.open(path, json.dumps(body).encode()) as reply:
+            return json.load(reply)
+
+    def stream(self, path: str, body: dict[str, Any]) -> Iterator[Any]:
+        """The reply's events. Closing the iterator hangs up."""
+        with self.open(path, json.dumps(body | {"stream": True}).encode()) as reply:
+            for line in reply:
+                if line.startswith(b"data: {"):
+                    yield json.loads(line.removeprefix(b"data: "))
+
+    def tokens(self, body: dict[str, Any]) -> list[int]:
+        prompt = self.post("/apply-template", body)["prompt"]
+        return list(self.post("/tokenize", {"content": prompt, "add_special": True})["tokens"])
+
+
+@contextmanager
+def running(*command: str | Path) -> Iterator[Server]:
+    """A server with an empty cache, which goes with it."""
+    with TemporaryDirectory() as home:
+        server = Server(command, Path(home))
+        try:
+            yield server
+        finally:
+            server.stop()
