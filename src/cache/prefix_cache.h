@@ -81,6 +81,7 @@ public:
     void erase(const Scope& scope, KeySpan keys);
 
     const StateShape& shape() const { return shape_; }
+    store::BufferPool& pool() { return pool_; }
     size_t used_bytes() const { return pool_.used(); }
     size_t budget() const { return pool_.limit(); }
 

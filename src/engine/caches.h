@@ -23,8 +23,13 @@ public:
     cache::PrefixCache& memory() { return memory_; }
     cache::DiskTier* disk() { return disk_ ? &*disk_ : nullptr; }
 
-    cache::Costs costs() const;
-    void note_batch(size_t keys, double seconds);
+    cache::Costs costs();
+    // Call when a batch ends that began at `start`, by ggml_time_us().
+    void note_batch(size_t keys, int64_t start);
+
+    // The first touch of a page can cost ten times the copy into it, so snapshots' buffers are readied while idle.
+    bool wants_spare();
+    void add_spare();
 
 private:
     void measure(model::Model& model);
@@ -32,7 +37,10 @@ private:
     cache::PrefixCache memory_;
     std::optional<cache::DiskTier> disk_;
     bool snapshots_split_batches_;
+    size_t snapshot_bytes_ = 0;  // if they are all alike
+    bool has_room_for_spares_ = true;
     double copy_seconds_ = 0;
+    double touch_seconds_ = 0;  // more, for a snapshot in fresh memory
     double pass_seconds_ = 0;
     std::optional<double> token_seconds_;
 };

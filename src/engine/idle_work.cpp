@@ -16,10 +16,11 @@ void IdleWork::add(Forecast forecast) {
     if (entries_.size() > kMostForecasts) entries_.pop_back();
 }
 
-bool IdleWork::has_work() const { return !std::ranges::all_of(entries_, &Entry::finished); }
+bool IdleWork::has_work() const { return !std::ranges::all_of(entries_, &Entry::finished) || caches_.wants_spare(); }
 
 void IdleWork::step() {
     constexpr size_t kBatch = 32;  // all that a request may have to wait for
+    if (std::ranges::all_of(entries_, &Entry::finished)) return caches_.add_spare();
     if (current_ == nullptr) current_ = &*std::ranges::find(entries_, false, &Entry::finished);
     Entry& entry = *current_;
     try {

@@ -1,4 +1,5 @@
-// Computes, while there are no requests, the prompts that clients are expected to send next. Not thread-safe.
+// Computes, while there are no requests, the prompts that clients are expected to send next, and then readies
+// memory for them. Not thread-safe.
 #pragma once
 
 #include <functional>

@@ -82,7 +82,7 @@ void Recorder::prefill(size_t most) {
     const int64_t start = ggml_time_us();
     model_.prefill(slot_.sequence, first, KeySpan(prompt_.keys).subspan(first, end - first), end == prompt_.keys.size(),
                    taps);
-    caches_.note_batch(end - first, static_cast<double>(ggml_time_us() - start) / 1e6);
+    caches_.note_batch(end - first, start);
     advance(end);
 
     // Each snapshot goes in before the rows after it, so that it survives if they are what exhausts the budget.

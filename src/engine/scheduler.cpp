@@ -129,7 +129,7 @@ void Scheduler::decode() {
     try {
         const int64_t start = ggml_time_us();
         model_.decode(steps);
-        caches_.note_batch(steps.size(), static_cast<double>(ggml_time_us() - start) / 1e6);
+        caches_.note_batch(steps.size(), start);
         for (Job* job : streams) job->recorder->note_decoded();
     } catch (const std::exception& error) {
         for (Job* job : streams) fail(*job, error.what());

@@ -29,7 +29,7 @@ public:
         const int64_t tokens = queries.ne[1];
         const int64_t rows = tokens * (queries.ne[2] / op.src[1]->ne[2]);
         token_parts_ = std::min(tokens, ceil_div(rows, kMostQueries));
-        partial_floats_ = Partial::floats(tile(0));  // the first tile is never smaller than another
+        partial_floats_ = Partial::floats(tile(0));
         const int64_t floats = tiles() * most_segments_ * partial_floats_;
         by_segment_ = token_parts_ == 1 && most_segments_ > 1 && floats <= kMostPartialFloats;
         if (by_segment_) {
@@ -45,13 +45,14 @@ public:
 
     void run(int64_t job) const {
         thread_local Scratch<float> query_memory;
-        const QueryTile queries = tile(job % tiles());
+        const int64_t index = by_segment_ ? job / most_segments_ : job;
+        const QueryTile queries = tile(index);
         const std::vector<Segment>& segments = segments_[queries.slice];
-        if (by_segment_ && job / tiles() >= std::ssize(segments)) return;
         float* loaded = query_memory.reserve(queries.queries() * op_->src[0]->ne[0]);
         kernel().load_queries(queries, loaded);
         if (by_segment_) {
-            kernel().attend(queries, loaded, segments[job / tiles()], stored(job % tiles(), job / tiles()));
+            const int64_t segment = job % most_segments_;
+            if (segment < std::ssize(segments)) kernel().attend(queries, loaded, segments[segment], stored(index, segment));
             return;
         }
         thread_local Scratch<float> next_memory;
@@ -75,12 +76,13 @@ private:
 
     int64_t tiles() const { return token_parts_ * op_->src[1]->ne[2] * op_->src[0]->ne[3]; }
 
-    // Later tokens see more keys, so they go first.
+    // Later tokens see more keys, so they alternate with earlier ones, and any run of tiles is about as much work as
+    // another. The first is the last, which is never smaller than the others.
     QueryTile tile(int64_t index) const {
         const int64_t key_heads = op_->src[1]->ne[2];
-        const int64_t part = token_parts_ - 1 - index / key_heads % token_parts_;
-        return {op_, index / key_heads / token_parts_, index % key_heads,
-                split(op_->src[0]->ne[1], token_parts_, part)};
+        const int64_t turn = index % token_parts_;
+        const int64_t part = turn % 2 == 0 ? token_parts_ - 1 - turn / 2 : turn / 2;
+        return {op_, index / token_parts_ / key_heads, index / token_parts_ % key_heads, split(op_->src[0]->ne[1], token_parts_, part)};
     }
 
     Partial stored(int64_t index, int64_t segment) const {

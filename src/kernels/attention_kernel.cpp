@@ -76,8 +76,8 @@ public:
           block_(ggml_blck_size(tensor.type)) {}
 
     // out[slot - slots.begin][0, width) = elements [first, first + width) of each slot, or zero where there are none.
-    // `first` starts a block of the type. Fetches the same part of the following slots meanwhile.
-    void load(Range slots, int64_t first, int64_t width, float* out) const {
+    // `first` starts a block of the type. Fetches meanwhile the same part of `next`, `rows_on` rows later.
+    void load(Range slots, int64_t first, int64_t width, float* out, const CachedRows& next, int64_t rows_on) const {
         const int64_t count = std::min(width, tensor_.ne[0] - first);
         const int64_t offset = first / block_ * static_cast<int64_t>(tensor_.nb[0]);
         const int64_t bytes = count / block_ * static_cast<int64_t>(tensor_.nb[0]);
@@ -85,7 +85,7 @@ public:
             const bool present = segment_.columns[slot] >= 0;
             if (present) {
                 const std::byte* row = first_ + segment_.rows[slot] * tensor_.nb[1] + offset;
-                prefetch(row + slots.size() * tensor_.nb[1], bytes);
+                prefetch<Into::outer>(next.first_ + (segment_.rows[slot] + rows_on) * next.tensor_.nb[1] + offset, bytes);
                 widen(row, count, out);
             }
             if (!present || count < width) std::fill(out + (present ? count : 0), out + width, 0.0F);
@@ -192,13 +192,13 @@ void load_queries(const QueryTile& tile, float* queries) {
 
 // scores[query][slots, widened to whole strips] = queries x keys.
 void score(const QueryTile& tile, const float* queries, const Segment& segment, Range slots, Matrix scores) {
-    const CachedRows keys(*tile.op->src[1], tile, segment);
+    const CachedRows keys(*tile.op->src[1], tile, segment), values(*tile.op->src[2], tile, segment);
     const int64_t depth = tile.op->src[1]->ne[0];
     HWY_ALIGN float rows[kStrip * kStripDepth];
     HWY_ALIGN float strip[kStripDepth * kStrip];
     for (int64_t slot = slots.begin / kStrip * kStrip; slot < slots.end; slot += kStrip) {
         for (int64_t first = 0; first < depth; first += kStripDepth) {
-            keys.load({slot, slot + kStrip}, first, kStripDepth, rows);
+            keys.load({slot, slot + kStrip}, first, kStripDepth, rows, values, 0);
             transpose(rows, kStripDepth, kStrip, kStripDepth, strip, kStrip);
             multiply_strip(queries + first, depth, tile.queries(), {strip, kStrip},
                            std::min(kStripDepth, depth - first), scores.at(0, slot), first > 0);
@@ -208,13 +208,13 @@ void score(const QueryTile& tile, const float* queries, const Segment& segment, 
 
 // result.values = shares[query][slots] x values.
 void weigh_values(const QueryTile& tile, Matrix shares, const Segment& segment, Range slots, const Partial& result) {
-    const CachedRows values(*tile.op->src[2], tile, segment);
+    const CachedRows keys(*tile.op->src[1], tile, segment), values(*tile.op->src[2], tile, segment);
     constexpr int64_t kWidth = std::max<int64_t>(kStrip, 32);  // no narrower than a quantised block
     HWY_ALIGN float rows[kStripDepth * kWidth];
     for (int64_t slot = slots.begin; slot < slots.end; slot += kStripDepth) {
         const Range part = {slot, std::min(slot + kStripDepth, slots.end)};
         for (int64_t first = 0; first < tile.op->ne[0]; first += kWidth) {
-            values.load(part, first, kWidth, rows);
+            values.load(part, first, kWidth, rows, keys, kSegmentKeys);
             for (int64_t column = 0; column < kWidth; column += kStrip) {
                 multiply_strip(shares.at(0, slot).data, shares.stride, tile.queries(), {rows + column, kWidth},
                                part.size(), {result.values + first + column, result.stride}, slot > slots.begin);

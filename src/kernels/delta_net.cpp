@@ -9,6 +9,7 @@
 
 #include "kernels/annotations.h"
 #include "kernels/isa.h"
+#include "kernels/state_update.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/delta_net.cpp"
@@ -27,10 +28,11 @@ using Strip = std::array<Floats, kVectors>;
 
 Strip zeros() { return {hn::Zero(kF32), hn::Zero(kF32), hn::Zero(kF32), hn::Zero(kF32)}; }
 
-// S'k, with the same sum as advance().
-HWY_INLINE Strip recall(const Strip* state, int64_t size, const float* key) {
+// S'k, with the same sum as advance(). Fetches a strip of the same size meanwhile.
+HWY_INLINE Strip recall(const Strip* state, int64_t size, const float* key, const float* ahead) {
     Strip recalled = zeros();
     for (int64_t i = 0; i < size; ++i) {
+        prefetch(reinterpret_cast<const std::byte*>(ahead + i * kStrip), sizeof(Strip));
         for (int v = 0; v < kVectors; ++v) recalled[v] = hn::MulAdd(state[i][v], hn::Set(kF32, key[i]), recalled[v]);
     }
     return recalled;
@@ -78,14 +80,16 @@ void run_strip(const ggml_tensor& op, int64_t sequence, int64_t head, int64_t co
     thread_local Scratch<float> memory;
     float* strip = memory.reserve(size * kStrip);
     auto* state = reinterpret_cast<Strip*>(strip);
-    transpose(row_of<const float>(*op.src[5], column, head, sequence), size, kStrip, size, strip, kStrip);
+    float* in_place = state_in_place(op) != nullptr ? state_in_place(op) + sequence * heads * size * size : nullptr;
+    const float* old_strip = (in_place != nullptr ? in_place : row_of<const float>(*op.src[5], 0, 0, sequence)) + (head * size + column) * size;
+    transpose(old_strip, size, kStrip, size, strip, kStrip);
     const auto save = [&](float* states) HWY_ATTR {
         transpose(strip, kStrip, size, kStrip, states + (head * size + column) * size, size);
     };
 
     auto* outputs = static_cast<float*>(op.data);
     auto tap = taps.begin();
-    Strip recalled = recall(state, size, input(1, 0));
+    Strip recalled = recall(state, size, input(1, 0), old_strip + kStrip * size);
     for (int64_t t = 0; t < tokens; ++t) {
         const int64_t soon = std::min(t + 3, tokens - 1);
         for (const int source : {0, 1})
@@ -102,8 +106,9 @@ void run_strip(const ggml_tensor& op, int64_t sequence, int64_t head, int64_t co
 
         // The outputs are followed by the last few states, newest first.
         const int64_t age = tokens - 1 - t;
-        if (age < op.op_params[0])
-            save(outputs + (tokens * sequences + (age * sequences + sequence) * size) * heads * size);
+        if (age < op.op_params[0]) {
+ save(in_place != nullptr ? in_place : outputs + (tokens * sequences + (age * sequences + sequence) * size) * heads * size);
+}
         if (tap != taps.end() && tap->tokens == t + 1) save(reinterpret_cast<float*>(tap++->snapshot));
     }
 }

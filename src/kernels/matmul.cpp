@@ -3,7 +3,6 @@
 #include <ggml-cpu.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "kernels/matmul_kernel.h"
 #include "kernels/operator.h"
@@ -74,19 +73,17 @@ public:
     int64_t jobs() const { return header().groups * header().row_parts * header().column_parts; }
 
     void run(int64_t job) const {
-        const auto [count, row_parts, column_parts] = header();
-        const Group& group = groups()[job / (row_parts * column_parts)];
-        const Range rows = split(weights_.ne[1], row_parts, job % row_parts, kRowGrain);
-        const Range part = split(group.columns.size(), column_parts, job / row_parts % column_parts);
-        if (rows.empty() || part.empty()) return;
+        const Piece piece = piece_of(job);
+        if (piece.rows.empty() || piece.columns.empty()) return;
+        const Piece next = piece_of(std::min(job + 1, jobs() - 1));
         kernel_.multiply({
             .type = weights_.type,
-            .weights =
-                row_of<const std::byte>(weights_, 0, group.matrix % weights_.ne[2], group.matrix / weights_.ne[2]),
+            .weights = piece.weights,
             .row_stride = weights_.nb[1],
             .depth = weights_.ne[0],
-            .rows = rows,
-            .columns = {columns() + group.columns.begin + part.begin, static_cast<size_t>(part.size())},
+            .rows = piece.rows,
+            .next_rows = next.weights + next.rows.begin * weights_.nb[1],
+            .columns = piece.columns,
             .chunk_stride = static_cast<size_t>(chunk_stride_),
         });
     }
@@ -98,11 +95,26 @@ private:
         int64_t column_parts;
     };
 
-    // Several jobs for each thread even out slow cores, but every job starts with cold prefetches, so small products
-    // get one. Columns are cut only when rows run out, since each part unpacks the weights again.
+    struct Piece {
+        const std::byte* weights;
+        Range rows;
+        std::span<const Column> columns;
+    };
+
+    Piece piece_of(int64_t job) const {
+        const auto [count, row_parts, column_parts] = header();
+        const Group& group = groups()[job / (row_parts * column_parts)];
+        const Range part = split(group.columns.size(), column_parts, job / row_parts % column_parts);
+        return {row_of<const std::byte>(weights_, 0, group.matrix % weights_.ne[2], group.matrix / weights_.ne[2]),
+                split(weights_.ne[1], row_parts, job % row_parts, kRowGrain),
+                {columns() + group.columns.begin + part.begin, static_cast<size_t>(part.size())}};
+    }
+
+    // Many jobs for each thread even out slow cores. Columns are cut only when rows run out, since each part unpacks
+    // the weights again.
     Header cut(int64_t used, int threads) const {
-        constexpr int64_t kWorkInJob = 1 << 20;  // multiply-adds
-        constexpr int64_t kMostJobsForThread = 16;
+        constexpr int64_t kWorkInJob = 1 << 17;  // multiply-adds
+        constexpr int64_t kMostJobsForThread = 64;
         constexpr int64_t kFewestColumns = 12;
         const int64_t outputs = ggml_nrows(&op_);
         const int64_t work = weights_.ne[0] * weights_.ne[1] * outputs;

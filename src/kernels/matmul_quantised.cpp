@@ -8,6 +8,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/matmul_quantised.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "kernels/formats-inl.h"
@@ -17,6 +18,7 @@ namespace reprise::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kTileRows = kPanels * kLanes;
+constexpr size_t kManyColumns = 64;
 constexpr int kDirectColumns = kTileColumns * 2 / 3;
 constexpr int64_t kColumnsInPass = 258;  // a multiple of every kTileColumns
 
@@ -45,90 +47,105 @@ HWY_INLINE void unpack(Blocks blocks, int depth, Factors<Format::kCoding>& facto
     }
 }
 
+// kTileRows rows, and as many that will be needed next.
+template <class Format>
+struct RowTile {
+    static constexpr int64_t kChunkBytes = int64_t{kChunk} / Format::kWeights * Format::kBytes;
+
+    int depth_of(int64_t chunk) const { return static_cast<int>(std::min<int64_t>(kChunk, depth - chunk * kChunk)); }
+    const std::byte* ahead_of(int64_t chunk) const { return next + chunk * kTileRows * kChunkBytes; }
+    Blocks blocks(int64_t chunk, int panel) const {
+        return {rows + panel * kLanes * stride + chunk * kChunkBytes, stride, ahead_of(chunk) + panel * kLanes * kChunkBytes};
+    }
+
+    const std::byte* rows;
+    const std::byte* next;
+    size_t stride;
+    int64_t depth;
+};
+
 // For a few columns, weights go from memory to the multiplier without leaving the registers.
 template <class Format, int Columns>
-HWY_NOINLINE void add_directly(Blocks blocks, int depth, const Activations<Format::kCoding>* const* inputs, Sums* sums,
-                               int panel) {
-    Tile<Format::kCoding, 1, Columns> tile(inputs, sums, panel);
+HWY_NOINLINE void add_directly(const RowTile<Format>& rows, int64_t chunk, int panel, const Column* columns, size_t chunk_stride, Sums* sums) {
+    Tile<Format::kCoding, 1, Columns> tile(columns, chunk * chunk_stride, sums, panel);
     Factors<Format::kCoding> factors;
-    unpack<Format>(blocks, depth, factors,
+    unpack<Format>(rows.blocks(chunk, panel), rows.depth_of(chunk), factors,
                    [&](int index, const auto& group) REPRISE_INLINE_LAMBDA { tile.add(index, &group); });
     tile.finish(&factors);
+}
+
+template <class Format, int Columns>
+void multiply_directly(const RowTile<Format>& rows, const Column* columns, size_t chunk_stride, Sums* sums) {
+    for (int64_t chunk = 0; chunk * kChunk < rows.depth; ++chunk) {
+        for (int panel = 0; panel < kPanels; ++panel) add_directly<Format, Columns>(rows, chunk, panel, columns, chunk_stride, sums);
+    }
 }
 
 template <Coding C>
 struct UnpackedChunk {
     Group<C> groups[C.groups()][kPanels];
     Factors<C> factors[kPanels];
+    int64_t count;  // of groups
 };
 
 template <class Format>
-HWY_NOINLINE void store_unpacked(Blocks blocks, int depth, UnpackedChunk<Format::kCoding>& HWY_RESTRICT chunk,
-                                 int panel) {
+HWY_NOINLINE void store_unpacked(Blocks blocks, int depth, UnpackedChunk<Format::kCoding>& HWY_RESTRICT chunk, int panel) {
     unpack<Format>(blocks, depth, chunk.factors[panel], [&](int index, const auto& group) REPRISE_INLINE_LAMBDA {
-        for (int quad = 0; quad < Format::kCoding.quads(); ++quad)
-            chunk.groups[index][panel].codes[quad] = group.codes[quad];
+        for (int quad = 0; quad < Format::kCoding.quads(); ++quad) chunk.groups[index][panel].codes[quad] = group.codes[quad];
         chunk.groups[index][panel].scale = group.scale;
     });
+    chunk.count = depth / Format::kCoding.group;
 }
 
+// Memory to fetch a little at a time: kLines lines with each group, `step` bytes apart.
+struct Ahead {
+    static constexpr int kLines = 4;
+
+    const std::byte* next;
+    int64_t step;
+};
+
+// Adds a chunk's products with `tiles` tiles of columns.
 template <Coding C, int Columns>
-HWY_NOINLINE void add_unpacked(const UnpackedChunk<C>& HWY_RESTRICT chunk, int depth,
-                               const Activations<C>* const* inputs, Sums* HWY_RESTRICT sums, const std::byte* ahead,
-                               int64_t ahead_step) {
-    Tile<C, kPanels, Columns> tile(inputs, sums, 0);
-    const int64_t groups = depth / C.group;
+HWY_NOINLINE void add_unpacked(const UnpackedChunk<C>& HWY_RESTRICT chunk, const Column* columns, int64_t tiles, size_t input_offset,
+                               Sums* HWY_RESTRICT sums, Ahead& fetched) {
+    Ahead ahead = fetched;
+    for (; tiles > 0; --tiles, columns += Columns, sums += Columns) {
+        Tile<C, kPanels, Columns> tile(columns, input_offset, sums, 0);
+        const int64_t groups = C.scaling == Scaling::floats ? chunk.count : C.groups();
 #pragma GCC unroll 1
-    for (int64_t index = 0; index < groups; ++index) {
-        prefetch(ahead + index * ahead_step, ahead_step);
-        tile.add(index, chunk.groups[index]);
+        for (int64_t index = 0; index < groups; ++index) {
+            for (int line = 0; line < Ahead::kLines; ++line, ahead.next += ahead.step) prefetch(ahead.next, 1);
+            tile.add(index, chunk.groups[index]);
+        }
+        tile.finish(chunk.factors);
     }
-    tile.finish(chunk.factors);
+    fetched = ahead;
 }
 
-// sums[column] = `rows` x each column, for kTileRows rows.
 template <class Format>
-void multiply_rows(const Product& product, const std::byte* rows, std::span<const Column> columns, Sums* sums) {
+void multiply_through_cache(const RowTile<Format>& rows, std::span<const Column> columns, size_t chunk_stride, Sums* sums) {
     constexpr Coding C = Format::kCoding;
-    constexpr int64_t kChunkBytes = int64_t{kChunk} / Format::kWeights * Format::kBytes;
-    const int64_t count = std::ssize(columns);
-    const int64_t ahead_step = ceil_div(kTileRows * kChunkBytes, ceil_div(count, kTileColumns) * C.groups());
-    for (int64_t column = 0; column < count; ++column) std::ranges::fill(sums[column], hn::Zero(kF32));
-
-    for (int64_t chunk = 0; chunk * kChunk < product.depth; ++chunk) {
-        const auto depth = static_cast<int>(std::min<int64_t>(kChunk, product.depth - chunk * kChunk));
-        const std::byte* ahead = rows + kTileRows * (product.row_stride + chunk * kChunkBytes);
-        const auto blocks_of = [&](int panel, const std::byte* fetch) {
-            return Blocks{rows + panel * kLanes * product.row_stride + chunk * kChunkBytes, product.row_stride, fetch};
-        };
-        const Activations<C>* inputs[kTileColumns];
-        const auto point_at = [&](int64_t first, int width) {
-            for (int c = 0; c < width; ++c) {
-                inputs[c] =
-                    reinterpret_cast<const Activations<C>*>(columns[first + c].input + chunk * product.chunk_stride);
-            }
-        };
-        if (count <= kDirectColumns) {
-            with_constant<kDirectColumns>(count, [&](auto width) REPRISE_INLINE_LAMBDA {
-                point_at(0, width);
-                for (int panel = 0; panel < kPanels; ++panel)
-                    add_directly<Format, width>(blocks_of(panel, ahead + panel * kLanes * kChunkBytes), depth, inputs,
-                                                sums, panel);
-            });
-            continue;
-        }
-        UnpackedChunk<C> unpacked;
+    constexpr int64_t kAheadBytes = kTileRows * RowTile<Format>::kChunkBytes;
+    const int64_t whole_tiles = std::ssize(columns) / kTileColumns;
+    const int64_t rest = std::ssize(columns) % kTileColumns;
+    // Fetching is spread over the multiplying if that is long enough, and otherwise over the unpacking too.
+    const int64_t lines = ceil_div(std::ssize(columns), kTileColumns) * C.groups() * Ahead::kLines;
+    const int64_t unpacking_share = lines * kCacheLine < 3 * kAheadBytes / 2 ? kAheadBytes / kPanels : 0;
+    const int64_t step = ceil_div(kAheadBytes - unpacking_share, lines);
+    UnpackedChunk<C> unpacked;
+    for (int64_t chunk = 0; chunk * kChunk < rows.depth; ++chunk) {
         for (int panel = 0; panel < kPanels; ++panel) {
-            // Multiplying takes longer than unpacking, so that is when to fetch. Here the place to write will do.
-            store_unpacked<Format>(blocks_of(panel, reinterpret_cast<const std::byte*>(&unpacked)), depth, unpacked,
-                                   panel);
+            Blocks blocks = rows.blocks(chunk, panel);
+            if (panel > 0 || unpacking_share == 0) blocks.ahead = reinterpret_cast<const std::byte*>(&unpacked);  // needs no fetching
+            store_unpacked<Format>(blocks, rows.depth_of(chunk), unpacked, panel);
         }
-        for (int64_t first = 0; first < count; first += kTileColumns, ahead += ahead_step * C.groups()) {
-            with_constant<kTileColumns>(count - first, [&](auto width) REPRISE_INLINE_LAMBDA {
-                point_at(first, width);
-                add_unpacked<C, width>(unpacked, depth, inputs, sums + first, ahead, ahead_step);
-            });
-        }
+        Ahead ahead = {rows.ahead_of(chunk) + unpacking_share, step};
+        add_unpacked<C, kTileColumns>(unpacked, columns.data(), whole_tiles, chunk * chunk_stride, sums, ahead);
+        if (rest == 0) continue;
+        with_constant<kTileColumns - 1>(rest, [&](auto width) REPRISE_INLINE_LAMBDA {
+            add_unpacked<C, width>(unpacked, columns.last(width).data(), 1, chunk * chunk_stride, sums + whole_tiles * kTileColumns, ahead);
+        });
     }
 }
 
@@ -143,25 +160,49 @@ const std::byte* padded(const Product& product, int64_t first_row) {
     return copy;
 }
 
+// A large batch's outputs are a power of two apart, and would only evict each other, so they bypass the caches.
+void store(const Sums* sums, std::span<const Column> columns, int64_t row, int64_t count) {
+    const bool is_large = columns.size() > kManyColumns && count == kTileRows;
+    for (const Column& column : columns) {
+        float* output = column.output + row;
+        if (is_large && hn::IsAligned(kF32, output)) {
+            for (int panel = 0; panel < kPanels; ++panel) hn::Stream((*sums)[panel], kF32, output + panel * kLanes);
+        } else {
+            for_each_vector(count, [&](int64_t i, int64_t n) REPRISE_INLINE_LAMBDA { store_floats((*sums)[i / kLanes], output + i, n); });
+        }
+        ++sums;
+    }
+}
+
+template <class Format>
+void multiply_tile(const Product& product, int64_t row, std::span<const Column> columns) {
+    const int64_t count = std::min(kTileRows, product.rows.end - row);
+    const std::byte* first = product.weights + row * product.row_stride;
+    const RowTile<Format> rows = {count == kTileRows ? first : padded(product, row),
+                                  row + count < product.rows.end ? first + count * product.row_stride : product.next_rows,
+                                  product.row_stride, product.depth};
+    Sums sums[kColumnsInPass];
+    for (size_t c = 0; c < columns.size(); ++c) std::ranges::fill(sums[c], hn::Zero(kF32));
+    if (std::ssize(columns) <= kDirectColumns) {
+        with_constant<kDirectColumns>(std::ssize(columns), [&](auto width) REPRISE_INLINE_LAMBDA {
+            multiply_directly<Format, width>(rows, columns.data(), product.chunk_stride, sums);
+        });
+    } else {
+        multiply_through_cache(rows, columns, product.chunk_stride, sums);
+    }
+    store(sums, columns, row, count);
+}
+
 template <class Format>
 void multiply(const Product& product) {
-    Sums sums[kColumnsInPass];
     const int64_t passes = ceil_div(std::ssize(product.columns), kColumnsInPass);
-    for (int64_t pass = 0; pass < passes; ++pass) {
-        const Range part = split(std::ssize(product.columns), passes, pass, kTileColumns);
-        const auto columns = product.columns.subspan(part.begin, part.size());
-        for (int64_t row = product.rows.begin; row < product.rows.end; row += kTileRows) {
-            const int64_t rows = std::min(kTileRows, product.rows.end - row);
-            multiply_rows<Format>(product,
-                                  rows == kTileRows ? product.weights + row * product.row_stride : padded(product, row),
-                                  columns, sums);
-            for (int64_t c = 0; c < part.size(); ++c) {
-                for_each_vector(rows, [&](int64_t first, int64_t count) HWY_ATTR {
-                    store_floats(sums[c][first / kLanes], columns[c].output + row + first, count);
-                });
-            }
+    for (int64_t row = product.rows.begin; row < product.rows.end; row += kTileRows) {
+        for (int64_t pass = 0; pass < passes; ++pass) {
+            const Range part = passes == 1 ? Range{0, std::ssize(product.columns)} : split(std::ssize(product.columns), passes, pass, kTileColumns);
+            multiply_tile<Format>(product, row, product.columns.subspan(part.begin, part.size()));
         }
     }
+    if (product.columns.size() > kManyColumns) hwy::FlushStream();
 }
 
 template <class Format>

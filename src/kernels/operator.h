@@ -49,18 +49,25 @@ public:
     std::byte* shared() const;
     void barrier() const;
 
-    // Waits for all workers, then has each job in [0, jobs()) done by whichever is free. `jobs` may read what was
-    // written before the call. Call at most once for each operator.
+    // Waits for all workers, then has each job in [0, jobs()) done once. A worker goes through a run of consecutive
+    // jobs, so that each can fetch memory for the next, and then helps its neighbours with theirs. `jobs` may read what
+    // was written before the call. Call at most once for each operator.
     template <class Count, class Job>
     void distribute(const Count& jobs, const Job& job) const {
+        constexpr int kRunsTried = 4;
         start_jobs();
         const int64_t total = jobs();
-        for (int64_t next = index(); next < total; next = take_job()) job(next);
+        for (int step = 0; step < std::min(count(), kRunsTried); ++step) {
+            const int owner = (index() + step) % count();
+            const Range run = split(total, count(), owner);
+            for (int64_t next = run.begin + take_from(owner); next < run.end; next = run.begin + take_from(owner)) job(next);
+        }
     }
 
 private:
     void start_jobs() const;
-    int64_t take_job() const;
+    // Counts up from 0, on one counter for each worker.
+    int64_t take_from(int counter) const;
 
     const ggml_compute_params& params_;
 };
@@ -69,7 +76,7 @@ struct Operator {
     // Must not depend on the number of tokens: ggml's version sums in another order.
     bool (*accepts)(const ggml_tensor& op);
     void (*run)(ggml_tensor& op, const Worker& worker);
-    size_t (*shared_bytes)(const ggml_tensor& op) = nullptr;
+    size_t (*shared_bytes)(const ggml_tensor& op) = nullptr;  // needed to distribute jobs, too
 };
 
 // Aligned memory that only grows. Kept in a thread_local, it spares a kernel any allocation after its first run.
@@ -113,6 +120,8 @@ inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
 extern const Operator kMatmul;       // MUL_MAT and MUL_MAT_ID
 extern const Operator kAttention;    // FLASH_ATTN_EXT
 extern const Operator kDeltaNet;     // GATED_DELTA_NET
+extern const Operator kStateGather; // the GET_ROWS that reads recurrent state
+extern const Operator kStatePutBack; // the CPY that writes it
 extern const Operator kConvInput;    // the CONCAT that feeds SSM_CONV
 extern const Operator kConvolution;  // SSM_CONV
 extern const Operator kRowwise;      // norms, activations and other operators on single rows

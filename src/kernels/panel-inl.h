@@ -13,6 +13,7 @@
 
 #include <cstring>
 
+#include "kernels/matmul_kernel.h"
 #include "kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -152,10 +153,10 @@ using Sums = Floats[kPanels];  // of one column
 template <Coding C, int Panels, int Columns>
 class Tile {
 public:
-    HWY_INLINE Tile(const Activations<C>* const* inputs, Sums* sums, int first_panel)
+    HWY_INLINE Tile(const Column* columns, size_t input_offset, Sums* sums, int first_panel)
         : sums_(sums), first_panel_(first_panel) {
         for_each([&](int c, int p) REPRISE_INLINE_LAMBDA {
-            inputs_[c] = inputs[c];
+            inputs_[c] = reinterpret_cast<const Activations<C>*>(columns[c].input + input_offset);
             if constexpr (kFloatScales) {
                 totals_[c][p] = sums[c][first_panel + p];
             } else {

@@ -134,9 +134,12 @@ HWY_INLINE void for_each_vector(int64_t size, const Body& body) {
     if (index < size) body(index, size - index);
 }
 
+enum class Into : uint8_t { outer = 2, first_level = 3 };
+
 // Asks for the cache lines of [begin, begin + bytes). The range need not be valid memory.
+template <Into Cache = Into::first_level>
 HWY_INLINE void prefetch(const std::byte* begin, int64_t bytes) {
-    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(begin + offset, 0, 3);
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(begin + offset, 0, static_cast<int>(Cache));
 }
 
 }  // namespace reprise::kernels::HWY_NAMESPACE

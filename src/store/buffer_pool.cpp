@@ -12,12 +12,14 @@
 namespace reprise::store {
 namespace {
 
-constexpr size_t kSmallestMapped = size_t{32} << 10;
 constexpr size_t kHugePage = size_t{2} << 20;
 
-size_t footprint_of(size_t size) {
+// Linux gives a process about 65,000 mappings in all, so in a large pool the smaller buffers come from the heap.
+size_t smallest_mapped_in(size_t limit) { return std::clamp<size_t>(limit / 16384, size_t{32} << 10, size_t{8} << 20); }
+
+size_t footprint_of(size_t size, size_t smallest_mapped) {
     static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    const size_t grain = size < kSmallestMapped ? alignof(std::max_align_t) : page;
+    const size_t grain = size < smallest_mapped ? alignof(std::max_align_t) : page;
     return std::max(grain, (size + grain - 1) / grain * grain);
 }
 
@@ -41,7 +43,7 @@ std::byte* map(size_t size) {
 
 // Invariant: used + spare_bytes <= limit.
 struct BufferPool::State {
-    explicit State(size_t bytes) : limit(bytes) {}
+    explicit State(size_t bytes) : limit(bytes), smallest_mapped(smallest_mapped_in(bytes)) {}
     State(const State&) = delete;
     State& operator=(const State&) = delete;
     ~State() { shrink_spares(0); }
@@ -65,7 +67,7 @@ struct BufferPool::State {
         }
         shrink_spares(limit - used - charge);
         if (data == nullptr)
-            data = footprint < kSmallestMapped ? static_cast<std::byte*>(std::malloc(footprint)) : map(footprint);
+            data = footprint < smallest_mapped ? static_cast<std::byte*>(std::malloc(footprint)) : map(footprint);
         if (data != nullptr) used += charge;
         return data;
     }
@@ -73,7 +75,7 @@ struct BufferPool::State {
     void give_back(std::byte* data, size_t footprint, size_t charge) {
         const std::scoped_lock lock(mutex);
         used -= charge;
-        if (footprint < kSmallestMapped) {
+        if (footprint < smallest_mapped) {
             std::free(data);
         } else {
             spares.emplace(footprint, data);
@@ -82,6 +84,7 @@ struct BufferPool::State {
     }
 
     const size_t limit;
+    const size_t smallest_mapped;
     std::mutex mutex;
     size_t used = 0;
     size_t spare_bytes = 0;
@@ -91,13 +94,30 @@ struct BufferPool::State {
 BufferPool::BufferPool(size_t limit) : state_(std::make_shared<State>(limit)) {}
 
 std::optional<Blob> BufferPool::allocate(size_t size, size_t overhead) {
-    const size_t footprint = footprint_of(size);
+    const size_t footprint = footprint_of(size, state_->smallest_mapped);
     const size_t charge = footprint + overhead;
     std::byte* data = state_->take(footprint, charge);
     if (data == nullptr) return std::nullopt;
     return Blob{
         {data, [state = state_, footprint, charge](std::byte* freed) { state->give_back(freed, footprint, charge); }},
         size};
+}
+
+bool BufferPool::add_spare(size_t size) {
+    const size_t footprint = footprint_of(size, state_->smallest_mapped);
+    const std::scoped_lock lock(state_->mutex);
+    if (footprint < state_->smallest_mapped || footprint > state_->limit - state_->used - state_->spare_bytes) return false;
+    std::byte* data = map(footprint);
+    if (data == nullptr) return false;
+    for (size_t offset = 0; offset < footprint; offset += 4096) data[offset] = {};
+    state_->spares.emplace(footprint, data);
+    state_->spare_bytes += footprint;
+    return true;
+}
+
+size_t BufferPool::spares(size_t size) const {
+    const std::scoped_lock lock(state_->mutex);
+    return state_->spares.count(footprint_of(size, state_->smallest_mapped));
 }
 
 size_t BufferPool::limit() const { return state_->limit; }

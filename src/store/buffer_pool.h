@@ -44,6 +44,11 @@ public:
     // behalf, and counts against the limit as long as the buffer lives.
     std::optional<Blob> allocate(size_t size, size_t overhead);
 
+    // Adds a spare for buffers of this size, with its pages touched, if that needs no other to go.
+    bool add_spare(size_t size);
+    // How many buffers of this size could be had without a fresh page. Small ones are not counted.
+    size_t spares(size_t size) const;
+
     size_t limit() const;
     size_t used() const;  // by live buffers; spares fill at most the rest
 

@@ -148,7 +148,7 @@ TEST(Eviction, ThinsSnapshotsEvenlyBeforeDroppingRows) {
         EXPECT_LE(kLargeState.serve(cache, prefix(chat, length), starts), 101) << "at " << length;
     }
     for (size_t branch = 100; branch < chat.size(); branch += 100)
-        EXPECT_LT(branch - cache.match({}, prefix(chat, branch)).resume, 1200);
+        EXPECT_LT(branch - cache.match({}, prefix(chat, branch)).resume, chat.size() / 4);
 }
 
 TEST(Eviction, AConversationLargerThanTheBudgetIsReusedAsFarAsItFits) {

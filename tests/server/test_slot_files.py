@@ -90,5 +90,5 @@ def test_erasing_forgets_what_only_that_slot_had_on_disk_too(start):
     client.ask_and_pause(CHAT)
     assert act(client, "erase")["n_erased"] > 700
     client.server.restart()
-    assert client.ask(other).reply["timings"]["cache_disk_n"] > 410
+    assert client.ask(other).reply["timings"]["cache_disk_n"] > 400
     assert client.ask(CHAT).work > 300

@@ -18,11 +18,11 @@ def model():
 
 def test_the_openai_client_holds_a_sensible_streamed_chat(serve, model):
     client = openai.OpenAI(base_url=serve(None, "-c", 2048, model=model).url + "/v1", api_key="none")
-    chat, history = [], 0
+    chat, history = [message("system", "Answer in one sentence.")], 0
     for question, expected in [
-        ("My name is Ada and I live in Lisbon. Greet me by name.", "Ada"),
-        ("What is 2 + 2?", "4"),
-        ("Which city do I live in?", "Lisbon"),
+        ("What is the capital of France?", "Paris"),
+        ("And what is the capital of Germany?", "Berlin"),
+        ("Which country did I ask about first?", "France"),
     ]:
         chat.append(user(question))
         *chunks, last = client.chat.completions.create(
