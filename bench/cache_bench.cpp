@@ -67,8 +67,10 @@ void compare_policies(const std::vector<TracedRequest>& trace, std::span<char*> 
         {"default", {}},
         {"horizon 0.5", {.horizon = 0.5}},
         {"horizon 8", {.horizon = 8}},
-        {"inner chances / 10", {.boundary_chance = kUsual.boundary_chance / 10, .filler_chance = kUsual.filler_chance / 10}},
-        {"inner chances x 10", {.boundary_chance = kUsual.boundary_chance * 10, .filler_chance = kUsual.filler_chance * 10}},
+        {"inner chances / 10",
+         {.boundary_chance = kUsual.boundary_chance / 10, .filler_chance = kUsual.filler_chance / 10}},
+        {"inner chances x 10",
+         {.boundary_chance = kUsual.boundary_chance * 10, .filler_chance = kUsual.filler_chance * 10}},
     };
     const auto unlimited = static_cast<double>(play(trace, {"", 0, 0}, std::numeric_limits<size_t>::max(), {}));
     std::printf("%zu requests; an unlimited cache computes %.0f tokens. As a multiple of that:\n", trace.size(),

@@ -41,11 +41,19 @@ class Program:
     def speed(self, model: Path, case: Case, threads: int) -> float:
         shape = f"-p {case.prompt} -n {case.generated}"
         if case.depth:
-            shape = f"{shape} -d {case.depth}" if "--n-depth" in self.help else f"-p 0 -n 0 -gp {case.depth},{case.generated}"
+            shape = (
+                f"{shape} -d {case.depth}"
+                if "--n-depth" in self.help
+                else f"-p 0 -n 0 -gp {case.depth},{case.generated}"
+            )
         flags = f"{shape} -t {threads} -r {case.repeats} -fa 1 -o json" + (" -rtr 0" if "-rtr" in self.help else "")
         variants = {flags, flags.replace("-rtr 0", "-rtr 1")}
-        outputs = (subprocess.check_output([self.path, "-m", model, *v.split()], stderr=subprocess.DEVNULL) for v in variants)
-        return max(float(statistics.median(json.loads(output[output.index(b"[") :])[0]["samples_ts"])) for output in outputs)
+        outputs = (
+            subprocess.check_output([self.path, "-m", model, *v.split()], stderr=subprocess.DEVNULL) for v in variants
+        )
+        return max(
+            float(statistics.median(json.loads(output[output.index(b"[") :])[0]["samples_ts"])) for output in outputs
+        )
 
 
 def print_row(*cells: object) -> None:
@@ -56,7 +64,9 @@ def compare_kernels(programs: list[Program], runs: list[tuple[Path, Case]], thre
     print_row("Model", "Tokens a second", *(program.name for program in programs))
     print_row("---", "---", *["--:"] * len(programs))
     for model, case in runs:
-        turns = [[program.speed(model, case, threads) for program in programs] for _ in range(1 if case in LONG else rounds)]
+        turns = [
+            [program.speed(model, case, threads) for program in programs] for _ in range(1 if case in LONG else rounds)
+        ]
         ours, *peers = map(statistics.median, zip(*turns, strict=True))
         print_row(model.stem, case.name, f"{ours:.1f}", *(f"{peer:.1f} ({ours / peer:.2f}x)" for peer in peers))
 
@@ -104,7 +114,10 @@ def main() -> None:
         print()
     if "servers" in parts:
         flags = ["-m", args.models[0], "-c", "32768", "-t", str(args.threads)]
-        servers = {"Reprise": [args.build / "reprise", "serve", *flags], "llama-server": [args.stock / "llama-server", *flags]}
+        servers = {
+            "Reprise": [args.build / "reprise", "serve", *flags],
+            "llama-server": [args.stock / "llama-server", *flags],
+        }
         compare_servers(servers, args.conversation)
 
 

@@ -46,7 +46,8 @@ common_json restore(const Exchange& exchange, int slot, const std::string& name)
     cache::StateFile file;
     try {
         file = exchange.service.engine.restore_slot(slot, path, [&](const Keys& keys) {
- return engine::Prompt{Scope(), keys, chat::message_starts(exchange.service.model.vocabulary(), keys)};});
+            return engine::Prompt{Scope(), keys, chat::message_starts(exchange.service.model.vocabulary(), keys)};
+        });
     } catch (const cache::NotAStateFile&) {
         throw std::invalid_argument(name + " is not a slot file");
     }

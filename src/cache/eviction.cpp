@@ -15,7 +15,9 @@ double log_worth(double weight, size_t tokens, size_t bytes) {
 size_t reach_of(const Node& node) {
     const Node* next = &node;
     while (!next->children.empty() && (next == &node || !next->snapshot)) {
-        next = std::ranges::max_element(next->children, {}, [](const auto& child) { return child.second->last_used; })->second.get();
+        next = std::ranges::max_element(next->children, {}, [](const auto& child) {
+                   return child.second->last_used;
+               })->second.get();
     }
     return std::max<size_t>(next->end() - node.end(), 1);
 }

@@ -84,8 +84,7 @@ std::vector<Placement> place_snapshots(const Prefill& prefill, const Costs& cost
     const double for_fillers = std::max(allowance - each * static_cast<double>(plan.size()), allowance / 3);
 
     std::vector<size_t> between = fillers(prefill, plan, 1);
-    for (size_t stretch = 2; each * static_cast<double>(between.size()) > for_fillers;
-         stretch += stretch / 2) {
+    for (size_t stretch = 2; each * static_cast<double>(between.size()) > for_fillers; stretch += stretch / 2) {
         between = fillers(prefill, plan, stretch);
     }
     for (const size_t position : between) plan.emplace(position, Role::filler);

@@ -27,8 +27,8 @@ cache::Costs Caches::costs() {
     constexpr double kTokensInAPass = 10;  // on a CPU, until a large batch has been timed
     // A full cache reuses the buffers of what it evicts.
     const bool is_warm = memory_.pool().spares(snapshot_bytes_) > 0 || memory_.used_bytes() > memory_.budget() / 4 * 3;
-    return {token_seconds_.value_or(pass_seconds_ / kTokensInAPass), pass_seconds_, copy_seconds_ + (is_warm ? 0 : touch_seconds_),
-            snapshots_split_batches_};
+    return {token_seconds_.value_or(pass_seconds_ / kTokensInAPass), pass_seconds_,
+            copy_seconds_ + (is_warm ? 0 : touch_seconds_), snapshots_split_batches_};
 }
 
 void Caches::note_batch(size_t keys, int64_t start) {
@@ -43,7 +43,8 @@ void Caches::note_batch(size_t keys, int64_t start) {
 bool Caches::wants_spare() {
     constexpr size_t kMostSpares = 48;  // enough for a long conversation that arrives whole
     const size_t spares = memory_.pool().spares(snapshot_bytes_);
-    return snapshot_bytes_ > 0 && has_room_for_spares_ && spares < kMostSpares && (spares + 1) * snapshot_bytes_ <= memory_.budget() / 8;
+    return snapshot_bytes_ > 0 && has_room_for_spares_ && spares < kMostSpares &&
+           (spares + 1) * snapshot_bytes_ <= memory_.budget() / 8;
 }
 
 void Caches::add_spare() {

@@ -98,14 +98,16 @@ SavedFile Engine::save_slot(int slot, const std::filesystem::path& path) {
     });
 }
 
-cache::StateFile Engine::restore_slot(int slot, const std::filesystem::path& path, const std::function<Prompt(const Keys&)>& prompt_of) {
+cache::StateFile Engine::restore_slot(int slot, const std::filesystem::path& path,
+                                      const std::function<Prompt(const Keys&)>& prompt_of) {
     return call([&] {
         using enum cache::StateFile::Outcome;
         Slot& target = idle_slot(slot);
         cache::StateFile file = read_file(path);
         if (file.outcome != loaded && file.outcome != tokens_only) return file;
         for (const Keys& keys : file.branches) {
-            if (file.outcome == tokens_only) idle_.add({Scope(), keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
+            if (file.outcome == tokens_only)
+                idle_.add({Scope(), keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
             if (cache::DiskTier* disk = caches_.disk()) disk->save(Scope(), keys);
         }
         if (!target.scope.empty()) slots_.clear(target);

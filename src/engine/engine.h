@@ -53,7 +53,8 @@ public:
     cache::StateFile load_file(const std::filesystem::path& path);
     SavedFile save_slot(int slot, const std::filesystem::path& path);
     // A file with only tokens is rebuilt while idle, from `prompt_of` them. A damaged one leaves the slot as it was.
-    cache::StateFile restore_slot(int slot, const std::filesystem::path& path, const std::function<Prompt(const Keys&)>& prompt_of);
+    cache::StateFile restore_slot(int slot, const std::filesystem::path& path,
+                                  const std::function<Prompt(const Keys&)>& prompt_of);
     // Forgets the part of the slot's conversation that no other shares, on disk too. Returns its length.
     size_t erase_slot(int slot);
 

@@ -52,7 +52,8 @@ public:
         kernel().load_queries(queries, loaded);
         if (by_segment_) {
             const int64_t segment = job % most_segments_;
-            if (segment < std::ssize(segments)) kernel().attend(queries, loaded, segments[segment], stored(index, segment));
+            if (segment < std::ssize(segments))
+                kernel().attend(queries, loaded, segments[segment], stored(index, segment));
             return;
         }
         thread_local Scratch<float> next_memory;
@@ -82,7 +83,8 @@ private:
         const int64_t key_heads = op_->src[1]->ne[2];
         const int64_t turn = index % token_parts_;
         const int64_t part = turn % 2 == 0 ? token_parts_ - 1 - turn / 2 : turn / 2;
-        return {op_, index / token_parts_ / key_heads, index / token_parts_ % key_heads, split(op_->src[0]->ne[1], token_parts_, part)};
+        return {op_, index / token_parts_ / key_heads, index / token_parts_ % key_heads,
+                split(op_->src[0]->ne[1], token_parts_, part)};
     }
 
     Partial stored(int64_t index, int64_t segment) const {

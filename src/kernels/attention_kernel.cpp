@@ -85,7 +85,8 @@ public:
             const bool present = segment_.columns[slot] >= 0;
             if (present) {
                 const std::byte* row = first_ + segment_.rows[slot] * tensor_.nb[1] + offset;
-                prefetch<Into::outer>(next.first_ + (segment_.rows[slot] + rows_on) * next.tensor_.nb[1] + offset, bytes);
+                prefetch<Into::outer>(next.first_ + (segment_.rows[slot] + rows_on) * next.tensor_.nb[1] + offset,
+                                      bytes);
                 widen(row, count, out);
             }
             if (!present || count < width) std::fill(out + (present ? count : 0), out + width, 0.0F);

@@ -81,7 +81,8 @@ void run_strip(const ggml_tensor& op, int64_t sequence, int64_t head, int64_t co
     float* strip = memory.reserve(size * kStrip);
     auto* state = reinterpret_cast<Strip*>(strip);
     float* in_place = state_in_place(op) != nullptr ? state_in_place(op) + sequence * heads * size * size : nullptr;
-    const float* old_strip = (in_place != nullptr ? in_place : row_of<const float>(*op.src[5], 0, 0, sequence)) + (head * size + column) * size;
+    const float* old_strip = (in_place != nullptr ? in_place : row_of<const float>(*op.src[5], 0, 0, sequence)) +
+                             (head * size + column) * size;
     transpose(old_strip, size, kStrip, size, strip, kStrip);
     const auto save = [&](float* states) HWY_ATTR {
         transpose(strip, kStrip, size, kStrip, states + (head * size + column) * size, size);
@@ -107,8 +108,10 @@ void run_strip(const ggml_tensor& op, int64_t sequence, int64_t head, int64_t co
         // The outputs are followed by the last few states, newest first.
         const int64_t age = tokens - 1 - t;
         if (age < op.op_params[0]) {
- save(in_place != nullptr ? in_place : outputs + (tokens * sequences + (age * sequences + sequence) * size) * heads * size);
-}
+            save(in_place != nullptr
+                     ? in_place
+                     : outputs + (tokens * sequences + (age * sequences + sequence) * size) * heads * size);
+        }
         if (tap != taps.end() && tap->tokens == t + 1) save(reinterpret_cast<float*>(tap++->snapshot));
     }
 }

@@ -118,7 +118,8 @@ void Worker::start_jobs() const {
 }
 
 int64_t Worker::take_from(int counter) const {
-    return reinterpret_cast<std::atomic<int64_t>*>(cache_line(params_, counter))->fetch_add(1, std::memory_order_relaxed);
+    return reinterpret_cast<std::atomic<int64_t>*>(cache_line(params_, counter))
+        ->fetch_add(1, std::memory_order_relaxed);
 }
 
 }  // namespace reprise::kernels

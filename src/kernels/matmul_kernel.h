@@ -26,7 +26,7 @@ struct Product {
     const std::byte* weights;  // [rows][depth]
     size_t row_stride;
     int64_t depth;
-    Range rows;  // the part to compute
+    Range rows;                  // the part to compute
     const std::byte* next_rows;  // that this thread will probably be given next, to fetch meanwhile
     std::span<const Column> columns;
     size_t chunk_stride;  // between the chunks of one column

@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/formats-inl.h"
+#include "kernels/grid_formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reprise::kernels::HWY_NAMESPACE {
@@ -55,7 +56,8 @@ struct RowTile {
     int depth_of(int64_t chunk) const { return static_cast<int>(std::min<int64_t>(kChunk, depth - chunk * kChunk)); }
     const std::byte* ahead_of(int64_t chunk) const { return next + chunk * kTileRows * kChunkBytes; }
     Blocks blocks(int64_t chunk, int panel) const {
-        return {rows + panel * kLanes * stride + chunk * kChunkBytes, stride, ahead_of(chunk) + panel * kLanes * kChunkBytes};
+        return {rows + panel * kLanes * stride + chunk * kChunkBytes, stride,
+                ahead_of(chunk) + panel * kLanes * kChunkBytes};
     }
 
     const std::byte* rows;
@@ -66,7 +68,8 @@ struct RowTile {
 
 // For a few columns, weights go from memory to the multiplier without leaving the registers.
 template <class Format, int Columns>
-HWY_NOINLINE void add_directly(const RowTile<Format>& rows, int64_t chunk, int panel, const Column* columns, size_t chunk_stride, Sums* sums) {
+HWY_NOINLINE void add_directly(const RowTile<Format>& rows, int64_t chunk, int panel, const Column* columns,
+                               size_t chunk_stride, Sums* sums) {
     Tile<Format::kCoding, 1, Columns> tile(columns, chunk * chunk_stride, sums, panel);
     Factors<Format::kCoding> factors;
     unpack<Format>(rows.blocks(chunk, panel), rows.depth_of(chunk), factors,
@@ -77,7 +80,8 @@ HWY_NOINLINE void add_directly(const RowTile<Format>& rows, int64_t chunk, int p
 template <class Format, int Columns>
 void multiply_directly(const RowTile<Format>& rows, const Column* columns, size_t chunk_stride, Sums* sums) {
     for (int64_t chunk = 0; chunk * kChunk < rows.depth; ++chunk) {
-        for (int panel = 0; panel < kPanels; ++panel) add_directly<Format, Columns>(rows, chunk, panel, columns, chunk_stride, sums);
+        for (int panel = 0; panel < kPanels; ++panel)
+            add_directly<Format, Columns>(rows, chunk, panel, columns, chunk_stride, sums);
     }
 }
 
@@ -89,9 +93,11 @@ struct UnpackedChunk {
 };
 
 template <class Format>
-HWY_NOINLINE void store_unpacked(Blocks blocks, int depth, UnpackedChunk<Format::kCoding>& HWY_RESTRICT chunk, int panel) {
+HWY_NOINLINE void store_unpacked(Blocks blocks, int depth, UnpackedChunk<Format::kCoding>& HWY_RESTRICT chunk,
+                                 int panel) {
     unpack<Format>(blocks, depth, chunk.factors[panel], [&](int index, const auto& group) REPRISE_INLINE_LAMBDA {
-        for (int quad = 0; quad < Format::kCoding.quads(); ++quad) chunk.groups[index][panel].codes[quad] = group.codes[quad];
+        for (int quad = 0; quad < Format::kCoding.quads(); ++quad)
+            chunk.groups[index][panel].codes[quad] = group.codes[quad];
         chunk.groups[index][panel].scale = group.scale;
     });
     chunk.count = depth / Format::kCoding.group;
@@ -107,8 +113,8 @@ struct Ahead {
 
 // Adds a chunk's products with `tiles` tiles of columns.
 template <Coding C, int Columns>
-HWY_NOINLINE void add_unpacked(const UnpackedChunk<C>& HWY_RESTRICT chunk, const Column* columns, int64_t tiles, size_t input_offset,
-                               Sums* HWY_RESTRICT sums, Ahead& fetched) {
+HWY_NOINLINE void add_unpacked(const UnpackedChunk<C>& HWY_RESTRICT chunk, const Column* columns, int64_t tiles,
+                               size_t input_offset, Sums* HWY_RESTRICT sums, Ahead& fetched) {
     Ahead ahead = fetched;
     for (; tiles > 0; --tiles, columns += Columns, sums += Columns) {
         Tile<C, kPanels, Columns> tile(columns, input_offset, sums, 0);
@@ -124,7 +130,8 @@ HWY_NOINLINE void add_unpacked(const UnpackedChunk<C>& HWY_RESTRICT chunk, const
 }
 
 template <class Format>
-void multiply_through_cache(const RowTile<Format>& rows, std::span<const Column> columns, size_t chunk_stride, Sums* sums) {
+void multiply_through_cache(const RowTile<Format>& rows, std::span<const Column> columns, size_t chunk_stride,
+                            Sums* sums) {
     constexpr Coding C = Format::kCoding;
     constexpr int64_t kAheadBytes = kTileRows * RowTile<Format>::kChunkBytes;
     const int64_t whole_tiles = std::ssize(columns) / kTileColumns;
@@ -137,14 +144,16 @@ void multiply_through_cache(const RowTile<Format>& rows, std::span<const Column>
     for (int64_t chunk = 0; chunk * kChunk < rows.depth; ++chunk) {
         for (int panel = 0; panel < kPanels; ++panel) {
             Blocks blocks = rows.blocks(chunk, panel);
-            if (panel > 0 || unpacking_share == 0) blocks.ahead = reinterpret_cast<const std::byte*>(&unpacked);  // needs no fetching
+            if (panel > 0 || unpacking_share == 0)
+                blocks.ahead = reinterpret_cast<const std::byte*>(&unpacked);  // needs no fetching
             store_unpacked<Format>(blocks, rows.depth_of(chunk), unpacked, panel);
         }
         Ahead ahead = {rows.ahead_of(chunk) + unpacking_share, step};
         add_unpacked<C, kTileColumns>(unpacked, columns.data(), whole_tiles, chunk * chunk_stride, sums, ahead);
         if (rest == 0) continue;
         with_constant<kTileColumns - 1>(rest, [&](auto width) REPRISE_INLINE_LAMBDA {
-            add_unpacked<C, width>(unpacked, columns.last(width).data(), 1, chunk * chunk_stride, sums + whole_tiles * kTileColumns, ahead);
+            add_unpacked<C, width>(unpacked, columns.last(width).data(), 1, chunk * chunk_stride,
+                                   sums + whole_tiles * kTileColumns, ahead);
         });
     }
 }
@@ -168,7 +177,8 @@ void store(const Sums* sums, std::span<const Column> columns, int64_t row, int64
         if (is_large && hn::IsAligned(kF32, output)) {
             for (int panel = 0; panel < kPanels; ++panel) hn::Stream((*sums)[panel], kF32, output + panel * kLanes);
         } else {
-            for_each_vector(count, [&](int64_t i, int64_t n) REPRISE_INLINE_LAMBDA { store_floats((*sums)[i / kLanes], output + i, n); });
+            for_each_vector(count, [&](int64_t i, int64_t n)
+                                       REPRISE_INLINE_LAMBDA { store_floats((*sums)[i / kLanes], output + i, n); });
         }
         ++sums;
     }
@@ -178,9 +188,10 @@ template <class Format>
 void multiply_tile(const Product& product, int64_t row, std::span<const Column> columns) {
     const int64_t count = std::min(kTileRows, product.rows.end - row);
     const std::byte* first = product.weights + row * product.row_stride;
-    const RowTile<Format> rows = {count == kTileRows ? first : padded(product, row),
-                                  row + count < product.rows.end ? first + count * product.row_stride : product.next_rows,
-                                  product.row_stride, product.depth};
+    const RowTile<Format> rows = {
+        count == kTileRows ? first : padded(product, row),
+        row + count < product.rows.end ? first + count * product.row_stride : product.next_rows, product.row_stride,
+        product.depth};
     Sums sums[kColumnsInPass];
     for (size_t c = 0; c < columns.size(); ++c) std::ranges::fill(sums[c], hn::Zero(kF32));
     if (std::ssize(columns) <= kDirectColumns) {
@@ -198,7 +209,8 @@ void multiply(const Product& product) {
     const int64_t passes = ceil_div(std::ssize(product.columns), kColumnsInPass);
     for (int64_t row = product.rows.begin; row < product.rows.end; row += kTileRows) {
         for (int64_t pass = 0; pass < passes; ++pass) {
-            const Range part = passes == 1 ? Range{0, std::ssize(product.columns)} : split(std::ssize(product.columns), passes, pass, kTileColumns);
+            const Range part = passes == 1 ? Range{0, std::ssize(product.columns)}
+                                           : split(std::ssize(product.columns), passes, pass, kTileColumns);
             multiply_tile<Format>(product, row, product.columns.subspan(part.begin, part.size()));
         }
     }
@@ -221,6 +233,13 @@ const MatmulKernel* find_quantised_kernel(ggml_type type) {
         case GGML_TYPE_Q8_0: return &kKernel<Q80>;
         case GGML_TYPE_IQ4_NL: return &kKernel<Iq4Nl>;
         case GGML_TYPE_MXFP4: return &kKernel<Mxfp4>;
+        case GGML_TYPE_IQ1_S: return &kKernel<Grid<Iq1S>>;
+        case GGML_TYPE_IQ1_M: return &kKernel<Grid<Iq1M>>;
+        case GGML_TYPE_IQ2_XXS: return &kKernel<Grid<Iq2Xxs>>;
+        case GGML_TYPE_IQ2_XS: return &kKernel<Grid<Iq2Xs>>;
+        case GGML_TYPE_IQ2_S: return &kKernel<Grid<Iq2S>>;
+        case GGML_TYPE_IQ3_XXS: return &kKernel<Grid<Iq3Xxs>>;
+        case GGML_TYPE_IQ3_S: return &kKernel<Grid<Iq3S>>;
         default: return nullptr;
     }
 }

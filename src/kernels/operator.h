@@ -60,7 +60,8 @@ public:
         for (int step = 0; step < std::min(count(), kRunsTried); ++step) {
             const int owner = (index() + step) % count();
             const Range run = split(total, count(), owner);
-            for (int64_t next = run.begin + take_from(owner); next < run.end; next = run.begin + take_from(owner)) job(next);
+            for (int64_t next = run.begin + take_from(owner); next < run.end; next = run.begin + take_from(owner))
+                job(next);
         }
     }
 
@@ -117,13 +118,13 @@ inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
     return tensor.view_src != nullptr ? *tensor.view_src : tensor;
 }
 
-extern const Operator kMatmul;       // MUL_MAT and MUL_MAT_ID
-extern const Operator kAttention;    // FLASH_ATTN_EXT
-extern const Operator kDeltaNet;     // GATED_DELTA_NET
-extern const Operator kStateGather; // the GET_ROWS that reads recurrent state
-extern const Operator kStatePutBack; // the CPY that writes it
-extern const Operator kConvInput;    // the CONCAT that feeds SSM_CONV
-extern const Operator kConvolution;  // SSM_CONV
-extern const Operator kRowwise;      // norms, activations and other operators on single rows
+extern const Operator kMatmul;        // MUL_MAT and MUL_MAT_ID
+extern const Operator kAttention;     // FLASH_ATTN_EXT
+extern const Operator kDeltaNet;      // GATED_DELTA_NET
+extern const Operator kStateGather;   // the GET_ROWS that reads recurrent state
+extern const Operator kStatePutBack;  // the CPY that writes it
+extern const Operator kConvInput;     // the CONCAT that feeds SSM_CONV
+extern const Operator kConvolution;   // SSM_CONV
+extern const Operator kRowwise;       // norms, activations and other operators on single rows
 
 }  // namespace reprise::kernels

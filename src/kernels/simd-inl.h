@@ -139,7 +139,8 @@ enum class Into : uint8_t { outer = 2, first_level = 3 };
 // Asks for the cache lines of [begin, begin + bytes). The range need not be valid memory.
 template <Into Cache = Into::first_level>
 HWY_INLINE void prefetch(const std::byte* begin, int64_t bytes) {
-    for (int64_t offset = 0; offset < bytes; offset += kCacheLine) __builtin_prefetch(begin + offset, 0, static_cast<int>(Cache));
+    for (int64_t offset = 0; offset < bytes; offset += kCacheLine)
+        __builtin_prefetch(begin + offset, 0, static_cast<int>(Cache));
 }
 
 }  // namespace reprise::kernels::HWY_NAMESPACE

@@ -11,18 +11,23 @@ namespace {
 
 bool is_gather(const ggml_tensor& op) {
     constexpr int64_t kLongRow = 4096;
-    return op.op == GGML_OP_GET_ROWS && op.src[0]->type == GGML_TYPE_F32 && op.type == GGML_TYPE_F32 && op.ne[0] >= kLongRow &&
-           ggml_is_matrix(op.src[0]) && ggml_is_vector(op.src[1]) && ggml_is_contiguous(op.src[1]);
+    return op.op == GGML_OP_GET_ROWS && op.src[0]->type == GGML_TYPE_F32 && op.type == GGML_TYPE_F32 &&
+           op.ne[0] >= kLongRow && ggml_is_matrix(op.src[0]) && ggml_is_vector(op.src[1]) &&
+           ggml_is_contiguous(op.src[1]);
 }
 
 // The gather at the start of the update that `op` ends, if it ends one.
 const ggml_tensor* gather_before(const ggml_tensor& op) {
     if (op.op != GGML_OP_CPY) return nullptr;
     const ggml_tensor& delta_net = owner_of(*op.src[0]);
-    if (delta_net.op != GGML_OP_GATED_DELTA_NET || !kDeltaNet.accepts(delta_net) || delta_net.op_params[0] != 1) return nullptr;
+    if (delta_net.op != GGML_OP_GATED_DELTA_NET || !kDeltaNet.accepts(delta_net) || delta_net.op_params[0] != 1)
+        return nullptr;
     const ggml_tensor& gather = owner_of(*delta_net.src[5]);
-    const bool is_whole_state = ggml_nelements(&op) == ggml_nelements(delta_net.src[5]) && ggml_is_contiguous(op.src[0]);
-    return is_gather(gather) && is_whole_state && ggml_is_contiguous(&op) && &owner_of(*gather.src[0]) == &owner_of(op) ? &gather : nullptr;
+    const bool is_whole_state =
+        ggml_nelements(&op) == ggml_nelements(delta_net.src[5]) && ggml_is_contiguous(op.src[0]);
+    return is_gather(gather) && is_whole_state && ggml_is_contiguous(&op) && &owner_of(*gather.src[0]) == &owner_of(op)
+               ? &gather
+               : nullptr;
 }
 
 const float* source_row(const ggml_tensor& gather, int64_t row) {
@@ -61,13 +66,15 @@ void gather(ggml_tensor& op, const Worker& worker) {
 
 void put_back(ggml_tensor& op, const Worker& worker) {
     if (state_in_place(owner_of(*op.src[0])) != nullptr) return;
-    copy_rows(row_of<float>(op, 0), 1, ggml_nelements(&op), worker, [&](int64_t) { return row_of<const float>(*op.src[0], 0); });
+    copy_rows(row_of<float>(op, 0), 1, ggml_nelements(&op), worker,
+              [&](int64_t) { return row_of<const float>(*op.src[0], 0); });
 }
 
 }  // namespace
 
 void link_state_update(const ggml_tensor& node) {
-    if (const ggml_tensor* start = gather_before(node)) const_cast<ggml_tensor*>(start)->extra = const_cast<ggml_tensor*>(&node);
+    if (const ggml_tensor* start = gather_before(node))
+        const_cast<ggml_tensor*>(start)->extra = const_cast<ggml_tensor*>(&node);
 }
 
 float* state_in_place(const ggml_tensor& delta_net) { return static_cast<float*>(delta_net.extra); }

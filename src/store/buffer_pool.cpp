@@ -106,7 +106,8 @@ std::optional<Blob> BufferPool::allocate(size_t size, size_t overhead) {
 bool BufferPool::add_spare(size_t size) {
     const size_t footprint = footprint_of(size, state_->smallest_mapped);
     const std::scoped_lock lock(state_->mutex);
-    if (footprint < state_->smallest_mapped || footprint > state_->limit - state_->used - state_->spare_bytes) return false;
+    if (footprint < state_->smallest_mapped || footprint > state_->limit - state_->used - state_->spare_bytes)
+        return false;
     std::byte* data = map(footprint);
     if (data == nullptr) return false;
     for (size_t offset = 0; offset < footprint; offset += 4096) data[offset] = {};

@@ -4,15 +4,36 @@ namespace reprise::kernels {
 namespace {
 
 constexpr ggml_type kOwnTypes[] = {
-    GGML_TYPE_Q2_K, GGML_TYPE_Q3_K, GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K,  GGML_TYPE_Q6_K, GGML_TYPE_IQ4_XS, GGML_TYPE_Q4_0,
-    GGML_TYPE_Q5_0, GGML_TYPE_Q8_0, GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4, GGML_TYPE_F16,  GGML_TYPE_BF16,   GGML_TYPE_F32,
+    GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K,    GGML_TYPE_Q4_K,  GGML_TYPE_Q5_K,   GGML_TYPE_Q6_K,    GGML_TYPE_IQ4_XS,
+    GGML_TYPE_Q4_0,  GGML_TYPE_Q5_0,    GGML_TYPE_Q8_0,  GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4,   GGML_TYPE_F16,
+    GGML_TYPE_BF16,  GGML_TYPE_F32,     GGML_TYPE_IQ1_S, GGML_TYPE_IQ1_M,  GGML_TYPE_IQ2_XXS, GGML_TYPE_IQ2_XS,
+    GGML_TYPE_IQ2_S, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ3_S,
 };
+
+bool is_grid(ggml_type type) {
+    return std::string_view(ggml_type_name(type)).starts_with("iq") && type != GGML_TYPE_IQ4_NL &&
+           type != GGML_TYPE_IQ4_XS;
+}
 
 class Matmul : public KernelTest {
 protected:
     // Not a multiple of any tile or chunk, where the type allows that.
     static int64_t odd_depth(ggml_type type) {
         return ggml_blck_size(type) == 256 ? 768 : ggml_blck_size(type) == 32 ? 608 : 301;
+    }
+
+    // Quantising to a grid is slow, so those blocks are random bytes under a sane d.
+    ggml_tensor* weights_of(ggml_type type, int64_t depth, int64_t rows) {
+        if (!is_grid(type)) return noise(type, {depth, rows});
+        ggml_tensor* weights = tensor(type, {depth, rows});
+        const std::span bytes(static_cast<uint8_t*>(weights->data), ggml_nbytes(weights));
+        for (uint8_t& byte : bytes) byte = random();
+        const size_t size = ggml_type_size(type);
+        for (size_t block = 0; block < bytes.size(); block += size) {
+            uint8_t& top = bytes[block + (type == GGML_TYPE_IQ1_M ? size - 1 : 1)];
+            top = (top & 0x8f) | 0x20;
+        }
+        return weights;
     }
 
     // Activations that 8 bits hold exactly, so that only the kernel's own error is left.
@@ -50,13 +71,14 @@ protected:
 TEST_P(Matmul, MatchesDoublePrecisionOnOddShapes) {
     for (const ggml_type type : kOwnTypes) {
         for (const auto& [rows, columns] : {std::pair(1, 1), {37, 2}, {70, 3}, {33, 4}, {5, 5}, {67, 13}}) {
-            expect_reference(noise(type, {odd_depth(type), rows}), exact_inputs({odd_depth(type), columns}));
+            expect_reference(weights_of(type, odd_depth(type), rows), exact_inputs({odd_depth(type), columns}));
         }
     }
 }
 
 TEST_P(Matmul, TheLargestCodesDoNotSaturate) {
     for (const ggml_type type : kOwnTypes) {
+        if (is_grid(type)) continue;
         for (const float sign : {1.0F, -1.0F}) {
             ggml_tensor* weights = tensor(type, {256, 2});
             std::vector<float> values(512, 1);
@@ -71,7 +93,7 @@ TEST_P(Matmul, TheLargestCodesDoNotSaturate) {
 }
 
 TEST_P(Matmul, RoundsActivationsToEightBitsAtWorst) {
-    for (const ggml_type type : {GGML_TYPE_Q4_K, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1, GGML_TYPE_IQ3_S}) {
+    for (const ggml_type type : {GGML_TYPE_Q4_K, GGML_TYPE_Q8_0, GGML_TYPE_Q5_1, GGML_TYPE_TQ2_0}) {
         expect_reference(noise(type, {512, 40}), noise(GGML_TYPE_F32, {512, 9}), 0.02);
     }
 }
@@ -81,7 +103,7 @@ TEST_P(Matmul, ATokensResultDoesNotDependOnItsBatchOrTheThreads) {
     std::vector<ggml_type> types(std::begin(kOwnTypes), std::end(kOwnTypes));
     types.push_back(GGML_TYPE_Q5_1);
     for (const ggml_type type : types) {
-        ggml_tensor* weights = noise(type, {odd_depth(type), kRows});
+        ggml_tensor* weights = weights_of(type, odd_depth(type), kRows);
         ggml_tensor* inputs = noise(GGML_TYPE_F32, {odd_depth(type), kColumns});
         const std::vector<float> whole = compute(ggml_mul_mat(context, weights, inputs), 1);
         for (const auto& [count, threads] : {std::pair(1, 3), {2, 1}, {3, 2}, {4, 1}, {5, 2}, {16, 1}, {101, 5}}) {
