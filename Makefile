@@ -31,7 +31,8 @@ all: configure
 run: all tools
 	$(BUILD)/reprise serve $(if $(filter -m --model -hf -hfr --hf-repo -mu --model-url -h --help,$(ARGS)),,-m "$$($(PYTHON) -m tools.get_model --build $(BUILD))") $(ARGS)
 
-test: all tools $(VENV)/dev-installed unit-tests
+test: all tools $(VENV)/dev-installed unit-tests $(MODELS)/architectures
+	$(compile) ggml-rpc-server
 	REPRISE_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
 unit-tests: configure $(TEST_MODELS)
@@ -76,6 +77,12 @@ configure: $(VENV)/installed $(LLAMA)/CMakeLists.txt .deps/highway/hwy/highway.h
 
 $(MODELS)/%.gguf: tools/make_model.py | tools
 	$(PYTHON) -m tools.make_model $* --llama-src $(LLAMA) --quantize Q4_K_M --build $(BUILD) -o $@
+
+$(MODELS)/architectures: | configure
+	$(compile) test-llama-archs
+	mkdir -p $@.partial
+	$(BUILD)/test-llama-archs -o $@.partial >/dev/null 2>&1
+	mv $@.partial $@
 
 $(VENV)/installed: requirements.txt scripts/system-packages
 	scripts/system-packages

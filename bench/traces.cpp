@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <map>
+#include <ranges>
 #include <set>
 
 namespace reprise::bench {
@@ -52,7 +54,9 @@ std::vector<TracedRequest> read_trace(const std::filesystem::path& path) {
                              blocks_of(request, 0)});
         }
     }
-    std::ranges::stable_sort(trace, {}, &TracedRequest::time);
+    std::multimap<double, TracedRequest> by_time;  // keeps the order of equal times
+    for (TracedRequest& request : trace) by_time.emplace(request.time, std::move(request));
+    std::ranges::move(std::views::values(by_time), trace.begin());
     return trace;
 }
 

@@ -15,6 +15,9 @@ endif()
 # BLAS would take large products only, and so give them other sums than small ones.
 set(GGML_BLAS OFF CACHE BOOL "")
 set(GGML_OPENMP OFF CACHE BOOL "")
+# A remote device also stands in for a GPU in the tests.
+set(GGML_RPC ON CACHE BOOL "")
+set(GGML_RPC_RDMA OFF CACHE BOOL "")
 
 add_subdirectory(${LLAMA_SOURCE} llama.cpp EXCLUDE_FROM_ALL SYSTEM)
 get_directory_property(LLAMA_RELEASE DIRECTORY ${LLAMA_SOURCE} DEFINITION LLAMA_VERSION)
@@ -22,6 +25,15 @@ foreach(tool quantize llama-bench perplexity)
   add_subdirectory(${LLAMA_SOURCE}/tools/${tool} llama.cpp/tools/${tool} EXCLUDE_FROM_ALL SYSTEM)
 endforeach()
 set_target_properties(llama-quantize PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# Writes a small model of every architecture.
+add_executable(test-llama-archs EXCLUDE_FROM_ALL ${LLAMA_SOURCE}/tests/test-llama-archs.cpp)
+target_link_libraries(test-llama-archs PRIVATE llama-common)
+target_compile_options(test-llama-archs PRIVATE -O0)
+if(GGML_RPC)
+  add_executable(ggml-rpc-server EXCLUDE_FROM_ALL ${LLAMA_SOURCE}/tools/rpc/rpc-server.cpp)
+  target_link_libraries(ggml-rpc-server PRIVATE ggml)
+endif()
 
 # Headers that llama.cpp does not install. Only src/kernels and src/model link these.
 add_library(ggml-internals INTERFACE)

@@ -60,7 +60,7 @@ def interleave_rotary(weights: npt.NDArray[np.float32], head_size: int) -> npt.N
 
 def convert(repository: str, target: Path) -> None:
     config = read_json(repository, "config.json")
-    tensors = safetensors.deserialize(download(repository, "model.safetensors").read_bytes())
+    tensors = safetensors.deserialize(download(repository, "model.safetensors").read_bytes())  # type: ignore[no-untyped-call]
     draft = target.with_suffix(".partial")
     out = gguf.GGUFWriter(draft, "llama")
     out.add_name(repository)

@@ -77,7 +77,8 @@ HttpServer::HttpServer(const common_params& params) : server_(std::make_unique<h
     add_guards(is_loopback_name(host));
     add_routes();
 
-    if (port_ == 0 ? (port_ = server_->bind_to_any_port(host)) < 0 : !server_->bind_to_port(host, port_)) {
+    if (params.port == 0) port_ = server_->bind_to_any_port(host);
+    if (params.port == 0 ? port_ < 0 : !server_->bind_to_port(host, port_)) {
         throw std::runtime_error("cannot listen on " + host + ", port " + std::to_string(params.port) +
                                  "; is it in use?");
     }

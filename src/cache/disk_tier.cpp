@@ -112,6 +112,7 @@ void DiskTier::save(const Scope& scope, KeySpan keys) {
     if (fitting < keys.size()) path = cache_.path(scope, keys = keys.first(fitting));
     const Prompt prompt = {root_of(scope), std::make_shared<Keys>(keys.begin(), keys.end())};
     std::vector<WeakRows> rows;
+    rows.reserve(path.rows.size());
     for (const Rows& run : path.rows) rows.push_back({run.first, run.count, store::WeakBlob(run.bytes)});
     post([this, prompt, rows = std::move(rows)] { store_rows(prompt, rows); });
 
@@ -186,6 +187,7 @@ DiskStore::Chain DiskTier::renew(const Prompt& prompt, size_t length, DiskStore:
     DiskStore::Chain chain = writer_.find(prompt.root, KeySpan(*prompt.keys).first(length));
     for (const std::string& name : writer_.take_lost()) writer_.drop(name);
     std::vector<std::string> names;
+    names.reserve(chain.rows.size() + 1);
     for (const DiskStore::Entry& rows : chain.rows) names.push_back(rows.name);
     if (!chain.snapshots.empty()) names.push_back(chain.snapshots.back().name);
     writer_.touch(names, now);

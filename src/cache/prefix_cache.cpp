@@ -22,7 +22,7 @@ size_t keys_in_run(size_t row_bytes) {
 
 Node* last_snapshot(Point point) {
     Node* node = point.node;
-    while (node != nullptr && !(node->snapshot && node->end() <= point.position)) node = node->parent;
+    while (node != nullptr && (!node->snapshot || node->end() > point.position)) node = node->parent;
     return node;
 }
 

@@ -8,6 +8,7 @@ namespace reprise::cache {
 // A long conversation is thousands of nodes deep, too many to destroy by recursion.
 PrefixTree::~PrefixTree() {
     std::vector<std::unique_ptr<Node>> doomed;
+    doomed.reserve(roots_.size());
     for (auto& [scope, root] : roots_) doomed.push_back(std::move(root));
     while (!doomed.empty()) {
         const std::unique_ptr<Node> node = std::move(doomed.back());

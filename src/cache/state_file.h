@@ -22,7 +22,7 @@ struct NotAStateFile : std::runtime_error {
 };
 
 struct StateFile {
-    enum class Outcome {
+    enum class Outcome : uint8_t {
         loaded,
         tokens_only,       // written by llama.cpp, another release, or with another model, setting or machine
         other_vocabulary,  // so not even the tokens are of use

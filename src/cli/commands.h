@@ -11,6 +11,7 @@ using Arguments = std::vector<std::string>;
 
 int serve(const Arguments& arguments);
 int complete(const Arguments& arguments);
+int verify(const Arguments& arguments);
 int manage_cache(const Arguments& arguments);
 
 }  // namespace reprise::cli

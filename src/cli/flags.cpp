@@ -40,6 +40,8 @@ constexpr const char* kOwnHelp = R"(The cache:
 --cache-disk MIB                        the most disk space to use; 0 keeps nothing on disk (default: a tenth of the
                                         free space, at most 32768)
 --cache-dir DIR                         where to keep it (default: $XDG_CACHE_HOME/reprise, or ~/.cache/reprise)
+--exact                                 on a GPU, give the same logits bit for bit, as the CPU always does: one
+                                        request at a time, and reuse only in whole batches of -ub tokens
 
 From llama.cpp:
 )";
@@ -95,6 +97,10 @@ Arguments read_arguments(Flags& flags, const Arguments& arguments, const std::ve
             if (++i == arguments.size()) throw std::invalid_argument(name + " needs a value");
             return arguments[i];
         };
+        if (name == "--exact") {
+            flags.exact = true;
+            continue;
+        }
         if (const OwnFlag* own = find_own(name)) {
             own->apply(flags, value());
             continue;

@@ -14,6 +14,7 @@ usage: reprise COMMAND [FLAGS]
   serve      an HTTP server, in place of llama-server
   complete   one completion or a chat in the terminal, in place of llama-completion
   cache      list, check, prune or clear the prompts kept on disk
+  verify     check, on your model and hardware, that the cache does not change an answer
 
 `reprise COMMAND --help` lists a command's flags.
 )";
@@ -21,6 +22,7 @@ usage: reprise COMMAND [FLAGS]
 int run(const std::string& command, const reprise::cli::Arguments& arguments) {
     if (command == "serve") return reprise::cli::serve(arguments);
     if (command == "complete") return reprise::cli::complete(arguments);
+    if (command == "verify") return reprise::cli::verify(arguments);
     if (command == "cache") return reprise::cli::manage_cache(arguments);
     if (command == "--version") {
         std::cout << "reprise " REPRISE_VERSION " (llama.cpp " REPRISE_LLAMA_RELEASE ")\n";

@@ -18,9 +18,7 @@ constexpr size_t kMiB = size_t{1} << 20;
 common_params& with_required_settings(common_params& params) {
     constexpr int kDefaultSlots = 4;
     if (params.n_parallel < 0) params.n_parallel = kDefaultSlots;
-    const bool has_gpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr ||
-                         ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_IGPU) != nullptr;
-    if (!has_gpu && params.flash_attn_type == LLAMA_FLASH_ATTN_TYPE_DISABLED) {
+    if (!model::has_device() && params.flash_attn_type == LLAMA_FLASH_ATTN_TYPE_DISABLED) {
         LOG_INF("--flash-attn off has no effect on the CPU, where Reprise has its own attention\n");
         params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
     }
@@ -61,16 +59,26 @@ engine::EngineOptions engine_options(const Flags& flags, model::Model& model) {
             model.sequences(), std::string(kernels::name_of(kernels::active_isa())).c_str());
     LOG_INF("cache: up to %zu MiB in memory and %zu MiB in %s\n", options.caches.memory_budget / kMiB,
             disk_budget / kMiB, flags.cache_dir.c_str());
-    LOG_INF("%s\n", model.uses_devices() ? "with a device in use, restored state is exact, but logits may round "
-                                           "differently with the shape of a batch"
-                                         : "answers are the same, bit for bit, with or without the cache");
+    LOG_INF("%s\n", guarantee_for(model).c_str());
     return options;
 }
 
 }  // namespace
 
+model::Model load_model(Flags& flags) { return model::Model(with_required_settings(flags.params), flags.exact); }
+
+std::string guarantee_for(const model::Model& model) {
+    if (!model.is_exact())
+        return "restored state is exact, but a device rounds differently with the shape of a batch; --exact prevents "
+               "that";
+    const std::string guarantee = "answers are the same, bit for bit, with or without the cache";
+    return model.chunk() == 1
+               ? guarantee
+               : guarantee + ", by working in fixed chunks of " + std::to_string(model.chunk()) + " tokens";
+}
+
 Runtime::Runtime(Flags& flags)
-    : model(with_required_settings(flags.params)),
+    : model(load_model(flags)),
       renderer(model.description(), flags.params),
       engine(model, engine_options(flags, model)) {}
 

@@ -8,8 +8,12 @@
 
 namespace reprise::cli {
 
+// Completes `flags.params` with what the model says.
+model::Model load_model(Flags& flags);
+// What is promised of this model, as loaded, in a sentence.
+std::string guarantee_for(const model::Model& model);
+
 struct Runtime {
-    // Completes `flags.params` with what the model says.
     explicit Runtime(Flags& flags);
 
     model::Model model;

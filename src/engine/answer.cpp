@@ -54,6 +54,7 @@ Answer::Answer(const model::Model& model, const Request& request)
       sampling_(request.sampling),
       sampler_(make_sampler(model, sampling_)),
       scanner_(request.stops),
+      keep_logits_(request.keep_logits),
       show_special_(request.show_special),
       probabilities_after_sampling_(request.probabilities_after_sampling),
       remaining_(std::min(request.max_tokens, model.capacity() - request.prompt.keys.size())),
@@ -68,6 +69,7 @@ Token Answer::next(model::Model& model, int output) {
     const llama_token id = model.sample(*sampler_, output);
     common_sampler_accept(sampler_.get(), id, true);
     Token token = {{id, piece_of(id)}};
+    if (keep_logits_) token.logits.assign(model.logits(output).begin(), model.logits(output).end());
     if (sampling_.n_probs > 0) {
         probabilities_after_sampling_ ? add_sampler_probabilities(token)
                                       : add_probabilities(token, model.logits(output));

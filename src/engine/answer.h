@@ -47,6 +47,7 @@ private:
     common_params_sampling sampling_;
     common_sampler_ptr sampler_;
     StopScanner scanner_;
+    bool keep_logits_;
     bool show_special_;
     bool probabilities_after_sampling_;
     size_t remaining_;

@@ -27,7 +27,7 @@ void IdleWork::step() {
         if (!recorder_) return start(entry);
         const size_t before = recorder_->done();
         const size_t left = entry.prompt->keys.size() - 1 - before;
-        entry.finished = left == 0 || !recorder_->is_recording();
+        entry.finished = left < model_.chunk() || !recorder_->is_recording();
         if (!entry.finished) recorder_->prefill(std::min({left, kBatch, model_.batch_size()}));
         entry.computed += recorder_->done() - before;
     } catch (const std::exception& error) {

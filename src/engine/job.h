@@ -17,6 +17,7 @@ struct Job {
           prompt(std::move(submitted.prompt)),
           use_cache(submitted.use_cache),
           wanted_slot(submitted.slot),
+          largest_batch(submitted.largest_batch),
           channel(std::move(client)),
           choice(index),
           stats{.prompt = prompt.keys.size()} {}
@@ -29,6 +30,7 @@ struct Job {
     Prompt prompt;  // followed by the answer so far
     bool use_cache;
     std::optional<int> wanted_slot;
+    size_t largest_batch;
     std::shared_ptr<Channel> channel;
     size_t choice;
     Stats stats;

@@ -17,8 +17,9 @@ Recorder::Recorder(model::Model& model, Caches& caches, Slot& slot, const Prompt
       branches_(prompt.likely_branches) {}
 
 Recorder::Resumed Recorder::resume() {
-    const KeySpan reusable = KeySpan(prompt_.keys).first(purpose_ == Purpose::answer_afresh ? 0 : prompt_end_ - 1);
-    const size_t same = slot_.shares(prompt_.scope, reusable);
+    const KeySpan reusable =
+        KeySpan(prompt_.keys).first(purpose_ == Purpose::answer_afresh ? 0 : whole_chunks(prompt_end_ - 1));
+    const size_t same = whole_chunks(std::min(slot_.shares(prompt_.scope, reusable), slot_.reusable));
     const bool can_rewind = same > 0 && model_.memory().can_rewind(slot_.sequence, same);
     const size_t in_memory = std::max(caches_.memory().match(prompt_.scope, reusable).resume, can_rewind ? same : 0);
     if (cache::DiskTier* disk = caches_.disk()) {
@@ -26,7 +27,8 @@ Recorder::Resumed Recorder::resume() {
         if (in_memory < reusable.size()) disk->load(prompt_.scope, reusable);
     }
 
-    const cache::Match match = caches_.memory().match(prompt_.scope, reusable);
+    cache::Match match = caches_.memory().match(prompt_.scope, reusable);
+    match.resume = whole_chunks(match.resume);
     if (can_rewind && same >= match.resume) {
         resumed_at_ = same;
         model_.memory().rewind(slot_.sequence, same);
@@ -35,6 +37,7 @@ Recorder::Resumed Recorder::resume() {
         restore(resumed_at_, std::min(same, resumed_at_));
     }
     slot_.scope = prompt_.scope;
+    slot_.reusable = model_.chunk() > 1 ? whole_chunks(prompt_end_) : SIZE_MAX;
     slot_.resident.assign(reusable.begin(), reusable.begin() + static_cast<ptrdiff_t>(resumed_at_));
     if (match.shared < reusable.size()) branches_.push_back(match.shared);
     last_snapshot_ = std::min(match.resume, resumed_at_);
@@ -63,7 +66,7 @@ void Recorder::hold_open(size_t position) {
 
 void Recorder::prefill(size_t most) {
     const size_t first = done();
-    size_t end = first + most;
+    size_t end = model_.chunk() > 1 ? std::min(first + model_.chunk(), prompt_.keys.size()) : first + most;
     std::vector<Placement> due = snapshots_due(end);
     std::vector<cache::Snapshot> tapped;
     std::vector<kernels::Tap> taps;
@@ -100,7 +103,7 @@ void Recorder::prefill(size_t most) {
 
 void Recorder::note_decoded() {
     advance(done() + 1);
-    if (!cursor_) return;
+    if (!cursor_ || done() > slot_.reusable) return;
     // Copying rows a few at a time costs a device many transfers, and the tree many nodes.
     constexpr size_t kMostUnsaved = 256;
     if (done() >= cursor_->position() + kMostUnsaved || model_.memory().about_to_lose(cursor_->position(), done()))
@@ -133,9 +136,12 @@ std::vector<Placement> Recorder::snapshots_due(size_t end) const {
         if (std::ranges::find(due, position, &Placement::position) == due.end())
             due.push_back({position, Role::branch});
     }
+    for (Placement& placement : due) placement.position = whole_chunks(placement.position);
     std::erase_if(due,
                   [&](const Placement& placement) { return placement.position <= done() || placement.position > end; });
-    std::ranges::sort(due, {}, &Placement::position);
+    std::ranges::sort(due, {}, [](const Placement& placement) {
+        return std::pair(placement.position, -static_cast<int>(placement.role));
+    });
     for (Placement& placement : due) {
         // Until a client confirms it, the real turn is the one before.
         if (purpose_ == Purpose::anticipate && placement.role == Role::turn) placement.role = Role::end;
@@ -158,7 +164,8 @@ void Recorder::advance(size_t end) {
 }
 
 void Recorder::save_rows(size_t end) {
-    if (!cursor_) return;
+    end = std::min(end, slot_.reusable);
+    if (!cursor_ || end <= cursor_->position()) return;
     const KeySpan keys = KeySpan(slot_.resident).subspan(cursor_->position(), end - cursor_->position());
     const bool fitted =
         caches_.memory().append(*cursor_, keys, [&](size_t first, size_t count, std::span<std::byte> rows) {
@@ -169,7 +176,7 @@ void Recorder::save_rows(size_t end) {
 
 void Recorder::take_snapshot(Role role) {
     save_rows(done());
-    if (!cursor_) return;
+    if (!cursor_ || cursor_->position() < done()) return;
     if (const std::optional<store::Blob> state = reserve({done(), role})) {
         model_.memory().copy_snapshot(slot_.sequence, state->bytes());
         caches_.memory().add_snapshot(*cursor_, {done(), *state, role});

@@ -37,7 +37,8 @@ public:
     // Asks for a snapshot at exactly this position, where another prompt is waiting to leave this one.
     void hold_open(size_t position);
 
-    // Computes up to `most` keys, fewer if a snapshot must end the batch.
+    // Computes up to `most` keys, fewer if a snapshot must end the batch. Where the model has a chunk, it computes
+    // that.
     void prefill(size_t most);
     // Call after the next key was computed in a batch with others.
     void note_decoded();
@@ -45,6 +46,7 @@ public:
     void close();
 
 private:
+    size_t whole_chunks(size_t keys) const { return keys - keys % model_.chunk(); }
     void restore(size_t position, size_t same);
     std::vector<cache::Placement> snapshots_due(size_t end) const;
     std::optional<store::Blob> reserve(cache::Placement placement);

@@ -31,6 +31,9 @@ struct Request {
     bool show_special = false;
     bool probabilities_after_sampling = false;  // sampling.n_probs says how many
     std::optional<int> slot;
+    // For checking the engine itself.
+    bool keep_logits = false;
+    size_t largest_batch = std::numeric_limits<size_t>::max();
 };
 
 struct Stats {
@@ -67,6 +70,7 @@ struct Token {
     // How much of all the pieces so far may be shown: it ends on a whole character, and before anything that is or
     // could become a stop string.
     size_t settled_bytes = 0;
+    std::vector<float> logits;  // if they were asked for
 };
 
 enum class StopReason : uint8_t { end_of_turn, stop_string, max_tokens, context_full };

@@ -154,7 +154,7 @@ void Scheduler::prefill() {
     Job& job = *chosen;
     const size_t before = job.recorder->done();
     try {
-        job.recorder->prefill(std::min(chunk, job.remaining()));
+        job.recorder->prefill(std::min({chunk, job.largest_batch, job.remaining()}));
     } catch (const std::exception& error) {
         return fail(job, error.what());
     }

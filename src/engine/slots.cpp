@@ -8,6 +8,10 @@ Slots::Slots(model::Memory& memory, int count, size_t capacity) : memory_(memory
     for (int sequence = 0; sequence < count; ++sequence) slots_[sequence].sequence = sequence;
 }
 
+Slots::~Slots() {
+    for (Slot& slot : slots_) clear(slot);
+}
+
 Slot* Slots::take(const Scope& scope, KeySpan keys, std::optional<int> wanted) {
     // A side request that shares only a system prompt should not push a long conversation out.
     const auto merit = [&](const Slot& slot) {

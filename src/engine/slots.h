@@ -15,7 +15,8 @@ struct Slot {
     bool busy = false;
     uint64_t last_used = 0;
     Scope scope;
-    Keys resident;  // the keys whose state is in the sequence
+    Keys resident;        // the keys whose state is in the sequence
+    size_t reusable = 0;  // those after this were computed in other batches than a prompt with them would be
     // What /slots saves: the last request's prompt and answer, then the history as the next request should render it.
     std::vector<Keys> conversation;
 
@@ -26,6 +27,10 @@ struct Slot {
 class Slots {
 public:
     Slots(model::Memory& memory, int count, size_t capacity);
+    Slots(const Slots&) = delete;
+    Slots& operator=(const Slots&) = delete;
+    // Leaves the memory empty, as it must be found.
+    ~Slots();
 
     std::vector<Slot>& all() { return slots_; }
 

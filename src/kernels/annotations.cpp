@@ -19,7 +19,7 @@ void attach(ggml_tensor& tensor, const void* annotation) {
 template <class Annotation>
 const Annotation* attached_to(const ggml_tensor& tensor) {
     const ggml_tensor& owner = owner_of(tensor);
-    return on_host(owner) ? static_cast<const Annotation*>(owner.extra) : nullptr;
+    return on_host(owner) && owner.op == GGML_OP_NONE ? static_cast<const Annotation*>(owner.extra) : nullptr;
 }
 
 }  // namespace

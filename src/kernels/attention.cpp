@@ -127,6 +127,6 @@ void run(ggml_tensor& op, const Worker& worker) {
 
 }  // namespace
 
-const Operator kAttention = {accepts, run, [](const ggml_tensor&) { return sizeof(const Plan*); }};
+constexpr Operator kAttention = {accepts, run, [](const ggml_tensor&) { return sizeof(const Plan*); }};
 
 }  // namespace reprise::kernels

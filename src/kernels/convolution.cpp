@@ -86,7 +86,7 @@ HWY_AFTER_NAMESPACE();
 namespace reprise::kernels {
 
 // A copy has no sums to keep, so it does no harm that strides decide which version runs.
-const Operator kConvInput = {
+constexpr Operator kConvInput = {
     [](const ggml_tensor& op) {
         return op.type == GGML_TYPE_F32 && op.op_params[0] == 0 && op.ne[3] == 1 && ggml_is_contiguous(op.src[0]) &&
                op.src[1]->nb[1] == sizeof(float);
@@ -94,7 +94,7 @@ const Operator kConvInput = {
     [](ggml_tensor& op, const Worker& worker) { REPRISE_DISPATCH(join_history)(op, worker); },
 };
 
-const Operator kConvolution = {
+constexpr Operator kConvolution = {
     [](const ggml_tensor& op) { return op.src[0]->type == GGML_TYPE_F32 && op.src[1]->type == GGML_TYPE_F32; },
     [](ggml_tensor& op, const Worker& worker) { REPRISE_DISPATCH(convolve)(op, worker); },
 };

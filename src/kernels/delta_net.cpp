@@ -134,7 +134,7 @@ HWY_AFTER_NAMESPACE();
 namespace reprise::kernels {
 
 // ggml's version, which is slower but invariant too, keeps odd sizes and the variant with a gate for each row.
-const Operator kDeltaNet = {
+constexpr Operator kDeltaNet = {
     [](const ggml_tensor& op) { return op.src[2]->ne[0] % 64 == 0 && op.src[3]->ne[0] == 1; },
     [](ggml_tensor& op, const Worker& worker) { REPRISE_DISPATCH(run_delta_net)(op, worker); },
 };

@@ -30,6 +30,7 @@ const Operator* operator_for(const ggml_tensor& op) {
             case GGML_OP_GATED_DELTA_NET: return &kDeltaNet;
             case GGML_OP_GET_ROWS: return &kStateGather;
             case GGML_OP_CPY: return &kStatePutBack;
+            case GGML_OP_TOP_K: return &kTopK;
             case GGML_OP_CONCAT: return &kConvInput;
             case GGML_OP_SSM_CONV: return &kConvolution;
             default: return &kRowwise;

@@ -2,12 +2,13 @@
 // REPRISE_ISA variable; only tests change it later, while no graph is running.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <vector>
 
 namespace reprise::kernels {
 
-enum class Isa {
+enum class Isa : uint8_t {
     baseline,  // what the whole program is compiled for: AVX2 or NEON
     avx512,    // AVX-512 with VNNI: Ice Lake, Zen 4 and later
 };

@@ -19,7 +19,9 @@ void find_sources(const ggml_tensor& keys, int64_t first_row, int64_t rows, std:
     if (owner.op == GGML_OP_CONCAT && owner.op_params[0] == 2) {
         find_sources(*owner.src[0], first_row, owner.src[0]->ne[2], sources);
         find_sources(*owner.src[1], sources.back().end, owner.src[1]->ne[2], sources);
-    } else if (owner.op == GGML_OP_CPY) {  // an F32 cache is cast before use
+    } else if (owner.op == GGML_OP_CPY || owner.op == GGML_OP_REPEAT ||
+               (owner.op == GGML_OP_CONCAT && owner.op_params[0] == 3)) {
+        // A cast, or the same keys again for each token.
         find_sources(*owner.src[0], first_row, rows, sources);
     } else {
         sources.push_back({first_row + rows, key_order_of(keys)});

@@ -182,6 +182,6 @@ void run(ggml_tensor& op, const Worker& worker) {
 
 }  // namespace
 
-const Operator kMatmul = {accepts, run, [](const ggml_tensor& op) { return Plan(op).bytes(); }};
+constexpr Operator kMatmul = {accepts, run, [](const ggml_tensor& op) { return Plan(op).bytes(); }};
 
 }  // namespace reprise::kernels

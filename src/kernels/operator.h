@@ -115,11 +115,12 @@ inline float float_param(const ggml_tensor& op, int index) {
 
 // The tensor that owns a view's memory.
 inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
-    return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+    return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);
 }
 
 extern const Operator kMatmul;        // MUL_MAT and MUL_MAT_ID
 extern const Operator kAttention;     // FLASH_ATTN_EXT
+extern const Operator kTopK;          // TOP_K
 extern const Operator kDeltaNet;      // GATED_DELTA_NET
 extern const Operator kStateGather;   // the GET_ROWS that reads recurrent state
 extern const Operator kStatePutBack;  // the CPY that writes it

@@ -24,7 +24,7 @@ constexpr int kChunk = 256;  // weights of a row that are unpacked at a time
 constexpr bool kHasUnsignedDot = HWY_TARGET == HWY_AVX3_DL;  // four u8 x i8 products in one instruction
 constexpr bool kHasOnlyPairs = HWY_TARGET == HWY_AVX2;       // two, saturating at 16 bits
 
-enum class Scaling {
+enum class Scaling : uint8_t {
     floats,             // weight = scale[group] * (code - zero)
     integers,           // weight = d * scale[group] * (code - zero)
     integers_and_mins,  // weight = d * scale[group] * code - dmin * min[group]

@@ -106,8 +106,8 @@ bool accepts(const ggml_tensor& op) {
 
 }  // namespace
 
-const Operator kRowwise = {accepts,
-                           [](ggml_tensor& op, const Worker& worker) { REPRISE_DISPATCH(run_rowwise)(op, worker); }};
+constexpr Operator kRowwise = {
+    accepts, [](ggml_tensor& op, const Worker& worker) { REPRISE_DISPATCH(run_rowwise)(op, worker); }};
 
 }  // namespace reprise::kernels
 #endif

@@ -79,7 +79,7 @@ void link_state_update(const ggml_tensor& node) {
 
 float* state_in_place(const ggml_tensor& delta_net) { return static_cast<float*>(delta_net.extra); }
 
-const Operator kStateGather = {is_gather, gather};
-const Operator kStatePutBack = {[](const ggml_tensor& op) { return gather_before(op) != nullptr; }, put_back};
+constexpr Operator kStateGather = {is_gather, gather};
+constexpr Operator kStatePutBack = {[](const ggml_tensor& op) { return gather_before(op) != nullptr; }, put_back};
 
 }  // namespace reprise::kernels

@@ -54,7 +54,7 @@ store::Digest state_identity(const Model& model, const common_params& params,
     for (const llama_model_kv_override& override : params.kv_overrides) {
         if (override.key[0] != '\0') describe(out, override);
     }
-    line(params.cache_type_k, params.cache_type_v, context.flash_attn,
+    line(model.chunk(), params.cache_type_k, params.cache_type_v, context.flash_attn,
          std::getenv("LLAMA_ATTN_ROT_DISABLE") != nullptr);
     line(context.rope_scaling_type, context.rope_freq_base, context.rope_freq_scale, context.n_ctx_orig_yarn,
          context.yarn_ext_factor, context.yarn_attn_factor, context.yarn_beta_fast, context.yarn_beta_slow);

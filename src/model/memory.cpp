@@ -177,7 +177,7 @@ public:
 
 }  // namespace
 
-std::unique_ptr<Memory> Memory::adapt(llama_context& context) {
+std::unique_ptr<Memory> Memory::adapt(llama_context& context, bool whole_windows) {
     Leaves leaves;
     find_leaves(llama_get_memory(&context), leaves);
     const llama_hparams& hparams = llama_get_model(&context)->hparams;
@@ -188,8 +188,10 @@ std::unique_ptr<Memory> Memory::adapt(llama_context& context) {
     size_t offset = 0;
     for (const auto& [cache, windowed] : leaves.attention) {
         if (!leaves.complete) break;
-        const auto window =
-            windowed || all_windowed ? AttentionLeaf::Window{hparams.n_swa, hparams.swa_type} : AttentionLeaf::Window{};
+        const bool can_wrap = !whole_windows || cache->get_size() < llama_n_ctx(&context);
+        const auto window = (windowed || all_windowed) && can_wrap
+                                ? AttentionLeaf::Window{hparams.n_swa, hparams.swa_type}
+                                : AttentionLeaf::Window{};
         std::optional<AttentionLeaf> leaf = AttentionLeaf::probe(*cache, window, offset);
         leaves.complete = leaf.has_value();
         if (leaf) offset += attention.emplace_back(std::move(*leaf)).bytes();

@@ -31,8 +31,9 @@ struct SavedState {
 
 class Memory {
 public:
-    // The context must outlive the result.
-    static std::unique_ptr<Memory> adapt(llama_context& context);
+    // The context must outlive the result. With `whole_windows`, a restore brings back even the keys that a window has
+    // left behind, so that the rest land in their old cells.
+    static std::unique_ptr<Memory> adapt(llama_context& context, bool whole_windows);
     virtual ~Memory() = default;
 
     // False where the layout is unknown and each snapshot is a sequence's whole state, which is slower but right.

@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include <llama-context.h>
 #include <llama-model.h>
 #include <log.h>
 
@@ -10,7 +11,14 @@
 namespace reprise::model {
 namespace {
 
-common_init_result_ptr load(common_params& params) {
+// These compute attention, or their recurrence, from operators whose sums follow the batch. DeepSeek V4.1 gathers its
+// chosen keys for a small batch, and masks the others for a large one.
+bool drifts_with_batching(const llama_model& model, const llama_context& context) {
+    constexpr std::array kDrifting = {LLM_ARCH_COGVLM, LLM_ARCH_DEEPSEEK41, LLM_ARCH_MINIMAX_01, LLM_ARCH_MINIMAX_M3};
+    return !context.get_cparams().flash_attn || std::ranges::count(kDrifting, model.arch) > 0;
+}
+
+common_init_result_ptr load(common_params& params, bool exact) {
     kernels::install();
     llama_backend_init();
     llama_numa_init(params.numa);
@@ -19,12 +27,15 @@ common_init_result_ptr load(common_params& params) {
     params.n_parallel = std::max(params.n_parallel, 1);
     params.n_batch = std::max(params.n_batch, params.n_parallel);
     params.n_ubatch = std::max(params.n_ubatch, params.n_parallel);
+    // A window that never wraps keeps each key in the cell that a cold run would put it in.
+    params.swa_full |= exact && has_device();
     params.n_outputs_max = params.n_parallel;
 
     common_init_result_ptr loaded = common_init_from_params(params);
     if (loaded->model() == nullptr) throw std::runtime_error("cannot load the model " + params.model.path);
     if (loaded->context() == nullptr) throw std::runtime_error("cannot make a context for the model; try a smaller -c");
-    if (llama_get_memory(loaded->context()) == nullptr || llama_model_has_encoder(loaded->model())) {
+    if (llama_get_memory(loaded->context()) == nullptr || llama_model_is_diffusion(loaded->model()) ||
+        llama_model_has_encoder(loaded->model())) {
         throw std::runtime_error(params.model.path + " is not a causal language model");
     }
     return loaded;
@@ -32,11 +43,16 @@ common_init_result_ptr load(common_params& params) {
 
 }  // namespace
 
-Model::Model(common_params& params)
-    : loaded_(load(params)),
-      memory_(Memory::adapt(*loaded_->context())),
-      batch_(loaded_->context()),
-      capacity_(llama_n_ctx_seq(loaded_->context())) {
+bool has_device() {
+    return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr ||
+           ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_IGPU) != nullptr;
+}
+
+Model::Model(common_params& params, bool exact)
+    : loaded_(load(params, exact)), batch_(loaded_->context()), capacity_(llama_n_ctx_seq(loaded_->context())) {
+    const bool needs_chunks = uses_devices() ? exact : drifts_with_batching(description(), *loaded_->context());
+    if (needs_chunks) chunk_ = batch_size();
+    memory_ = Memory::adapt(*loaded_->context(), needs_chunks);
     // A table of learned positions has no rows past the trained length.
     if (description().pos_embd != nullptr)
         capacity_ = std::min<size_t>(capacity_, llama_model_n_ctx_train(&description()));
@@ -44,7 +60,7 @@ Model::Model(common_params& params)
         LOG_WRN("this model's memory layout is not recognised: caching whole states, one sequence at a time\n");
     }
     // plamo2 gives wrong logits beside another sequence.
-    const bool can_share = memory_->is_recognised() && description().arch != LLM_ARCH_PLAMO2;
+    const bool can_share = memory_->is_recognised() && !needs_chunks && description().arch != LLM_ARCH_PLAMO2;
     sequences_ = can_share ? static_cast<int>(llama_n_seq_max(loaded_->context())) : 1;
     has_taps_ = probe_taps();
 }

@@ -15,6 +15,9 @@
 
 namespace reprise::model {
 
+// Whether this build and machine have a GPU, or a remote device, to offer a model.
+bool has_device();
+
 // One more key for one sequence.
 struct Step {
     Sequence sequence;
@@ -24,8 +27,9 @@ struct Step {
 
 class Model {
 public:
-    // Loads the model, and completes `params` with its sampling defaults. Throws std::runtime_error.
-    explicit Model(common_params& params);
+    // Loads the model, and completes `params` with its sampling defaults. `exact` asks for the same logits
+    // whatever it costs; see chunk(). Throws std::runtime_error.
+    explicit Model(common_params& params, bool exact = false);
 
     const llama_model& description() const { return *loaded_->model(); }
     const llama_vocab& vocabulary() const { return *llama_model_get_vocab(loaded_->model()); }
@@ -35,6 +39,10 @@ public:
     size_t capacity() const { return capacity_; }  // in keys, for all sequences together, and so for any one
     size_t batch_size() const { return llama_n_ubatch(loaded_->context()); }
     int sequences() const { return sequences_; }
+    // Where the kernels are not all ours, logits depend on the shape of the batches. They are still the same every time
+    // if a prompt is always cut at the multiples of this, and nothing else shares its batches. Otherwise it is 1.
+    size_t chunk() const { return chunk_; }
+    bool is_exact() const { return !uses_devices() || chunk_ > 1; }
     bool uses_devices() const;
     size_t weights_in_host_memory() const;  // in bytes
     // Whether prefill() honours taps.
@@ -60,6 +68,7 @@ private:
     int first_output_ = 0;  // its index in the batch
     size_t capacity_ = 0;
     int sequences_ = 1;
+    size_t chunk_ = 1;
     bool has_taps_ = false;
 };
 

@@ -21,6 +21,7 @@ struct DamagedFile : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
+// NOLINTNEXTLINE(performance-enum-size): its size is part of the format
 enum class RecordType : uint32_t { keys = 1, identity = 2, rows = 3, snapshot = 4, end = 5 };
 
 struct RecordHead {

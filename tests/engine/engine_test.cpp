@@ -60,9 +60,9 @@ TEST_P(Engines, SixteenClientsWithDisconnectsAndATightBudgetGetWhatTheyGetAlone)
     const ScratchFolder folder;
     engine.emplace(model, EngineOptions{{1 << 20, cache::DiskOptions{folder.path(), 4 << 20}}});
     const Keys shared = random_keys(700, random);
-    std::vector<std::future<std::vector<std::pair<Request, Result>>>> clients;
+    std::vector<std::future<std::vector<std::pair<Request, Result>>>> clients(16);
     for (unsigned client = 0; client < 16; ++client) {
-        clients.push_back(std::async(std::launch::async, [&, client] {
+        clients[client] = std::async(std::launch::async, [&, client] {
             std::mt19937 own = seeded(client);
             Keys keys = prefix(shared, below(shared.size(), own));
             std::vector<std::pair<Request, Result>> answered;
@@ -74,7 +74,7 @@ TEST_P(Engines, SixteenClientsWithDisconnectsAndATightBudgetGetWhatTheyGetAlone)
                 for (const auto& [token, probability] : result.tokens) keys.push_back(token);
             }
             return answered;
-        }));
+        });
     }
     for (auto& client : clients) client.wait();
     for (auto& client : clients) {

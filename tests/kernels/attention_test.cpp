@@ -157,6 +157,19 @@ TEST_P(Attention, ATokensResultDependsOnNeitherItsBatchNorTheThreadsNorWhereItsK
     }
 }
 
+TEST_P(Attention, AnIndexersTiesGoToTheEarliestKeysWhereverTheyLie) {
+    Places places;
+    places.cells = in_order();
+    std::ranges::shuffle(places.cells, random);
+    ggml_tensor* cache = tensor(GGML_TYPE_F32, {8, kLength});
+    fill(cache, std::vector<float>(8 * kLength, 1));
+    annotate(*cache, places);
+    ggml_tensor* best =
+        ggml_top_k(context, ggml_relu(context, ggml_mul_mat(context, cache, noise(GGML_TYPE_F32, {8}))), 5);
+    run(best, 2);
+    for (int32_t i = 0; i < 5; ++i) EXPECT_EQ(places.cells[static_cast<int32_t*>(best->data)[i]].index, i);
+}
+
 FOR_EACH_ISA(Attention);
 
 }  // namespace

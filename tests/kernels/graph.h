@@ -59,13 +59,17 @@ protected:
         return values;
     }
 
-    std::vector<float> compute(ggml_tensor* result, int threads = 2) const {
+    void run(ggml_tensor* result, int threads) const {
         ggml_cgraph* graph = ggml_new_graph_custom(context, 32, false);
         ggml_build_forward_expand(graph, result);
         ggml_cplan plan = ggml_graph_plan(graph, threads, nullptr);
         std::vector<uint8_t> work(plan.work_size);
         plan.work_data = work.data();
         EXPECT_EQ(ggml_graph_compute(graph, &plan), GGML_STATUS_SUCCESS);
+    }
+
+    std::vector<float> compute(ggml_tensor* result, int threads = 2) const {
+        run(result, threads);
         return floats(result);
     }
 

@@ -1,0 +1,63 @@
+// `reprise verify`: checks the guarantee on the user's own model and hardware.
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include "cli/commands.h"
+#include "cli/progress_bar.h"
+#include "cli/runtime.h"
+#include "engine/self_check.h"
+
+namespace reprise::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+class TemporaryFolder {
+public:
+    TemporaryFolder() : path_(fs::temp_directory_path() / "reprise-verify-XXXXXX") {
+        if (mkdtemp(path_.data()) == nullptr)
+            throw std::system_error(errno, std::generic_category(), "cannot create " + path_);
+    }
+    TemporaryFolder(const TemporaryFolder&) = delete;
+    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+    ~TemporaryFolder() {
+        std::error_code ignored;
+        fs::remove_all(path_, ignored);
+    }
+
+    const std::string& path() const { return path_; }
+
+private:
+    std::string path_;
+};
+
+}  // namespace
+
+int verify(const Arguments& arguments) {
+    std::optional<Flags> flags = parse_flags(arguments, LLAMA_EXAMPLE_SERVER,
+                                             "usage: reprise verify -m MODEL.gguf [the flags that you give to serve]");
+    if (!flags) return 0;
+    constexpr int kEnoughContext = 8192;
+    if (flags->params.n_ctx == 0) flags->params.n_ctx = kEnoughContext;
+    model::Model model = load_model(*flags);
+    const TemporaryFolder folder;
+    ProgressBar bar("checks");
+    const auto results =
+        engine::self_check(model, folder.path(), [&](size_t done, size_t total) { bar.show(done, total); });
+    bar.clear();
+
+    bool passed = true;
+    std::printf("%-28s %-22s %s\n", "CHECK", "LOGITS", "TOKENS REUSED");
+    for (const engine::CheckResult& result : results) {
+        const std::string logits =
+            result.identical ? "exact" : string_format("differ by %.3g", result.largest_difference);
+        std::printf("%-28s %-22s %zu of %zu%s\n", result.name.c_str(), logits.c_str(), result.reused, result.prompt,
+                    result.passed ? "" : "  FAILED");
+        passed &= result.passed;
+    }
+    std::printf("\n%s: %s\n", passed ? "Holds" : "BROKEN", guarantee_for(model).c_str());
+    return passed ? 0 : 1;
+}
+
+}  // namespace reprise::cli
