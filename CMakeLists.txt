@@ -27,10 +27,11 @@ set(REPRISE_SANITIZE "" CACHE STRING "Sanitizers for our own code, as for -fsani
 if(REPRISE_SANITIZE)
   add_compile_options(-fsanitize=${REPRISE_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_link_options(-fsanitize=${REPRISE_SANITIZE})
-  # Our kernels synchronise through ggml's barrier, which the thread sanitizer must see.
+endif()
+if(REPRISE_SANITIZE STREQUAL "thread")
+  # Our kernels synchronise through ggml's barrier, which the sanitizer must see.
   set_source_files_properties(${LLAMA_SOURCE}/ggml/src/ggml-cpu/ggml-cpu.c TARGET_DIRECTORY ggml-cpu
-                              PROPERTIES COMPILE_OPTIONS $<$<STREQUAL:${REPRISE_SANITIZE},thread>:-fsanitize=thread>)
-  target_link_options(ggml-cpu INTERFACE -fsanitize=${REPRISE_SANITIZE})
+                              PROPERTIES COMPILE_OPTIONS -fsanitize=thread)
 endif()
 
 # A layer is a folder of src/, and can see only the layers and libraries that it names.

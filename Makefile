@@ -31,11 +31,11 @@ all: configure
 run: all tools
 	$(BUILD)/reprise serve $(if $(filter -m --model -hf -hfr --hf-repo -mu --model-url -h --help,$(ARGS)),,-m "$$($(PYTHON) -m tools.get_model --build $(BUILD))") $(ARGS)
 
-test: all tools $(VENV)/dev-installed unit-tests $(MODELS)/architectures
+test: all tools $(VENV)/dev-installed unit-tests
 	$(compile) ggml-rpc-server
 	REPRISE_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
-unit-tests: configure $(TEST_MODELS)
+unit-tests: configure $(TEST_MODELS) $(MODELS)/architectures
 	$(compile) reprise-tests
 	$(BUILD)/reprise-tests --gtest_brief=1 $(GTEST_ARGS)
 
@@ -50,7 +50,7 @@ format: $(VENV)/dev-installed
 	$(VENV)/bin/clang-format -i $(SOURCES)
 	$(VENV)/bin/ruff format
 
-sanitize: $(TEST_MODELS)
+sanitize: $(TEST_MODELS) $(MODELS)/architectures
 	$(MAKE) unit-tests BUILD=build-asan CMAKE_FLAGS=-DREPRISE_SANITIZE=address,undefined
 	$(MAKE) unit-tests BUILD=build-tsan CMAKE_FLAGS=-DREPRISE_SANITIZE=thread
 

@@ -30,8 +30,8 @@ END_OF_TURN = ["<|im_end|>", "<turn|>", "<|eot_id|>"]
 class Model:
     """A GGUF under construction. Tensor shapes are given as (rows, columns)."""
 
-    def __init__(self, path: Path, arch: str, source: Path, seed: int) -> None:
-        self.out = gguf.GGUFWriter(path, arch)
+    def __init__(self, path: Path, arch: str, source: Path, seed: int, split: int = 0) -> None:
+        self.out = gguf.GGUFWriter(path, arch, split_max_tensors=split)
         self.arch, self.source = arch, source
         self.rng = np.random.default_rng(seed)
 
@@ -222,7 +222,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("shape", choices=SHAPES)
     parser.add_argument("--llama-src", type=Path, default=Path(".deps/llama.cpp"))
-    parser.add_argument("--quantize", metavar="TYPE", help="for llama-quantize; otherwise the model is F16")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--split", type=int, default=0, metavar="TENSORS", help="write files of at most this many")
+    form.add_argument("--quantize", metavar="TYPE", help="for llama-quantize; otherwise the model is F16")
     parser.add_argument("--build", type=Path, default=Path("build"), help="where llama-quantize is")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("-o", "--output", type=Path, required=True)
@@ -230,7 +232,7 @@ def main() -> None:
     arch, build = SHAPES[args.shape]
     args.output.parent.mkdir(parents=True, exist_ok=True)
     full = args.output.with_suffix(".f16") if args.quantize else args.output
-    model = Model(full, arch, args.llama_src, args.seed)
+    model = Model(full, arch, args.llama_src, args.seed, args.split)
     build(model)
     model.save()
     if args.quantize:

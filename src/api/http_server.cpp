@@ -109,6 +109,7 @@ void HttpServer::add_routes() {
     server_->Post("/tokenize", to(tokenize));
     server_->Post("/detokenize", to(detokenize));
     server_->Post("/apply-template", to(apply_template));
+    server_->Get("/props", to(properties));
     server_->Get("/slots", to(list_slots));
     server_->Post("/slots/:id", to(act_on_slot));
 }

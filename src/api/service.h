@@ -40,6 +40,7 @@ struct Exchange {
 };
 
 void health(const Exchange& exchange);
+void properties(const Exchange& exchange);
 void list_models(const Exchange& exchange);
 void tokenize(const Exchange& exchange);
 void detokenize(const Exchange& exchange);

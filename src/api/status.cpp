@@ -7,6 +7,17 @@ namespace reprise::api {
 
 void health(const Exchange& exchange) { exchange.reply({{"status", "ok"}}); }
 
+void properties(const Exchange& exchange) {
+    const Service& service = exchange.service;
+    exchange.reply({
+        {"model_alias", service.model_name()},
+        {"total_slots", service.model.sequences()},
+        {"default_generation_settings", {{"n_ctx", service.model.capacity()}}},
+        {"exact", service.model.is_exact()},
+        {"guarantee", service.model.guarantee()},
+    });
+}
+
 void list_models(const Exchange& exchange) {
     const Service& service = exchange.service;
     const llama_model* model = &service.model.description();

@@ -59,23 +59,13 @@ engine::EngineOptions engine_options(const Flags& flags, model::Model& model) {
             model.sequences(), std::string(kernels::name_of(kernels::active_isa())).c_str());
     LOG_INF("cache: up to %zu MiB in memory and %zu MiB in %s\n", options.caches.memory_budget / kMiB,
             disk_budget / kMiB, flags.cache_dir.c_str());
-    LOG_INF("%s\n", guarantee_for(model).c_str());
+    LOG_INF("%s\n", model.guarantee().c_str());
     return options;
 }
 
 }  // namespace
 
 model::Model load_model(Flags& flags) { return model::Model(with_required_settings(flags.params), flags.exact); }
-
-std::string guarantee_for(const model::Model& model) {
-    if (!model.is_exact())
-        return "restored state is exact, but a device rounds differently with the shape of a batch; --exact prevents "
-               "that";
-    const std::string guarantee = "answers are the same, bit for bit, with or without the cache";
-    return model.chunk() == 1
-               ? guarantee
-               : guarantee + ", by working in fixed chunks of " + std::to_string(model.chunk()) + " tokens";
-}
 
 Runtime::Runtime(Flags& flags)
     : model(load_model(flags)),

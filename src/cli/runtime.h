@@ -10,8 +10,6 @@ namespace reprise::cli {
 
 // Completes `flags.params` with what the model says.
 model::Model load_model(Flags& flags);
-// What is promised of this model, as loaded, in a sentence.
-std::string guarantee_for(const model::Model& model);
 
 struct Runtime {
     explicit Runtime(Flags& flags);

@@ -56,7 +56,7 @@ int verify(const Arguments& arguments) {
                     result.passed ? "" : "  FAILED");
         passed &= result.passed;
     }
-    std::printf("\n%s: %s\n", passed ? "Holds" : "BROKEN", guarantee_for(model).c_str());
+    std::printf("\n%s: %s\n", passed ? "Holds" : "BROKEN", model.guarantee().c_str());
     return passed ? 0 : 1;
 }
 

@@ -33,6 +33,7 @@ public:
             {"a neighbour in the batch", &Checker::neighbour},
             {"a branch near the end", &Checker::late_branch},
             {"a branch behind the window", &Checker::early_branch},
+            {"a rewind in the same slot", &Checker::rewind},
             {"the same prompt again", &Checker::repeat},
             {"a restore from disk", &Checker::from_disk},
         };
@@ -67,6 +68,11 @@ private:
     void late_branch(CheckResult& result) { resume(branch_at(late_position()), result); }
     void early_branch(CheckResult& result) { resume(branch_at(early_position()), result); }
     void repeat(CheckResult& result) { resume(prompt_, result); }
+
+    void rewind(CheckResult& result) {
+        submit({in_first_slot(request(branch_at(length_)))});
+        compare(submit({in_first_slot(request(branch_at(early_position())))}).front(), result);
+    }
 
     void from_disk(CheckResult& result) {
         // Makes this the conversation's latest turn, which is what the disk keeps.

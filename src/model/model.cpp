@@ -65,6 +65,14 @@ Model::Model(common_params& params, bool exact)
     has_taps_ = probe_taps();
 }
 
+std::string Model::guarantee() const {
+    if (!is_exact())
+        return "restored state is exact, but a device rounds differently with the shape of a batch; --exact prevents "
+               "that";
+    const std::string exact = "answers are the same, bit for bit, with or without the cache";
+    return chunk() == 1 ? exact : exact + ", by working in fixed chunks of " + std::to_string(chunk()) + " tokens";
+}
+
 bool Model::uses_devices() const { return !description().devices.empty(); }
 
 size_t Model::weights_in_host_memory() const {

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "kernels/kernels.h"
 #include "model/memory.h"
@@ -35,6 +36,10 @@ public:
     const llama_vocab& vocabulary() const { return *llama_model_get_vocab(loaded_->model()); }
     const llama_context& context() const { return *loaded_->context(); }
     Memory& memory() { return *memory_; }
+    // For tests that plant faults.
+    std::unique_ptr<Memory> exchange_memory(std::unique_ptr<Memory> memory) {
+        return std::exchange(memory_, std::move(memory));
+    }
 
     size_t capacity() const { return capacity_; }  // in keys, for all sequences together, and so for any one
     size_t batch_size() const { return llama_n_ubatch(loaded_->context()); }
@@ -43,6 +48,8 @@ public:
     // if a prompt is always cut at the multiples of this, and nothing else shares its batches. Otherwise it is 1.
     size_t chunk() const { return chunk_; }
     bool is_exact() const { return !uses_devices() || chunk_ > 1; }
+    // What is promised of this model, as loaded, in a sentence.
+    std::string guarantee() const;
     bool uses_devices() const;
     size_t weights_in_host_memory() const;  // in bytes
     // Whether prefill() honours taps.

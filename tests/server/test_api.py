@@ -41,6 +41,7 @@ def chat(server):
 
 def test_health_and_models(server):
     assert server.get("/health") == {"status": "ok"}
+    assert server.get("/props")["exact"] is True
     [model] = server.get("/v1/models")["data"]
     assert (model["id"], model["meta"]["n_ctx"]) == ("tiny", 4096)
 

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,7 +24,7 @@ def verify(home, model, *flags):
     result = run("verify", "-m", model, "-t", 2, "-c", 1024, "-ub", 64, *flags, home=home)
     assert result.returncode == 0, result.stdout + result.stderr[-2000:]
     rows = re.findall(r"^(.{28}) (exact|differ).*?(\d+) of \d+$", result.stdout, re.MULTILINE)
-    assert len(rows) == 7
+    assert len(rows) == 8
     return {name.strip(): (logits == "exact", int(reused)) for name, logits, reused in rows}
 
 
@@ -54,6 +55,23 @@ def test_cache_types_and_settings_are_exact(tmp_path, kind, flags):
     assert_exact_and_reused(verify(tmp_path, tiny(kind), *flags.split()))
 
 
+def test_a_split_model_is_exact_and_known_by_all_of_its_files(serve, tmp_path):
+    command = [sys.executable, "-m", "tools.make_model", "qwen35-tiny", "--split", "30", "-o", tmp_path / "split.gguf"]
+    subprocess.run(command, check=True)
+    first, *_, last = sorted(tmp_path.glob("split-*.gguf"))
+    assert_exact_and_reused(verify(tmp_path, first))
+
+    server = serve(None, model=first)
+    reused = []
+    for changed in [False, False, True]:
+        server.stop()
+        if changed:
+            last.write_bytes(last.read_bytes()[:-1000] + bytes(1000))
+        server.start()
+        reused.append(server.post("/completion", {"prompt": words(100, 1), "n_predict": 1})["timings"]["cache_n"])
+    assert reused == [0, 99, 0]
+
+
 @pytest.fixture
 def device():
     """Flags that put a model on a loopback RPC server, which has memory of its own and ggml's stock kernels."""
@@ -79,6 +97,7 @@ def test_a_device_is_exact_when_asked_to_be(tmp_path, device, kind):
 def test_by_default_a_device_rounds_but_gets_its_state_back_byte_for_byte(device, serve, tmp_path, kind):
     assert not all(exact for exact, _ in verify(tmp_path, tiny(kind), *device).values())
     server = serve(kind, *device, "-c", 2048, "-np", 1)
+    assert server.get("/props")["exact"] is False
     body = {"prompt": words(100, 1), "n_predict": 8, "n_probs": 3, "temperature": 0}
     server.post("/completion", body)
     replies = []
