@@ -205,6 +205,9 @@ SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
                                       key_heads=16, value_heads=16, state=128, vocab=248320)),
     "qwen35-2b": ("qwen35", partial(qwen35, layers=24, width=2048, hidden=6144, heads=8, kv_heads=2, head=256,
                                     key_heads=16, value_heads=16, state=128, vocab=248320)),
+    # The recurrent state and the rows of Qwen3.5-27B, between weights that are too thin to be worth timing.
+    "qwen35-27b-state": ("qwen35", partial(qwen35, layers=64, width=256, hidden=256, heads=4, kv_heads=4, head=256,
+                                           key_heads=16, value_heads=48, state=128)),
     # The first 4 of Qwen3.6-35B-A3B's 40 layers.
     "qwen35-moe-slice": ("qwen35moe", partial(qwen35, layers=4, width=2048, hidden=512, heads=16, kv_heads=2,
                                               head=256, key_heads=16, value_heads=32, state=128, experts=256)),
