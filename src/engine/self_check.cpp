@@ -17,6 +17,7 @@ struct Outcome {
 
 class Checker {
 public:
+    // NOLINTNEXTLINE(bugprone-random-generator-seed): a failure must repeat
     Checker(model::Model& model, const std::filesystem::path& folder) : model_(model) {
         constexpr size_t kBudget = size_t{4} << 30;
         options_.caches = {kBudget, cache::DiskOptions{folder, kBudget}};
@@ -175,7 +176,7 @@ private:
     model::Model& model_;
     EngineOptions options_;
     std::optional<Engine> engine_;
-    std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): a failure must repeat
+    std::mt19937 random_;
     size_t length_;
     Keys prompt_;
 };

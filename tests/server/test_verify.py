@@ -14,7 +14,20 @@ from helpers import BUILD, run, tiny, wait_until
 from tools.conversation import words
 
 FOLDER = Path("build/models/architectures")
-ONE_OF_EACH = ["qwen3moe-moe", "gpt-oss-moe", "mamba2-dense", "nemotron_h-dense", "lfm2-dense", "deepseek32-moe", "deepseek41-moe", "qwen4exp-moe", "minimax-m3-moe", "grok-moe", "gpt2-dense", "plamo2-dense"]  # fmt: skip
+ONE_OF_EACH = [
+    "qwen3moe-moe",
+    "gpt-oss-moe",
+    "mamba2-dense",
+    "nemotron_h-dense",
+    "lfm2-dense",
+    "deepseek32-moe",
+    "deepseek41-moe",
+    "qwen4exp-moe",
+    "minimax-m3-moe",
+    "grok-moe",
+    "gpt2-dense",
+    "plamo2-dense",
+]
 NOT_CAUSAL = {"dream-dense", "llada-dense", "llada-moe-moe", "rnd1-moe"}
 EVERY = sorted({path.stem for path in FOLDER.glob("*.gguf")} - NOT_CAUSAL)
 
