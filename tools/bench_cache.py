@@ -50,9 +50,11 @@ def restart(ours: Command, stock: Command) -> None:
     chat = [user(words(16000, 1))]
     with running(*ours) as server:
         cold, _ = ask(server, chat)
-        server.restart()
-        warm, timings = ask(server, chat)
-        print(f"cold {cold:.1f} s; after a restart {warm:.3f} s, {timings['prompt_n']} computed: {cold / warm:.0f}x")
+        print(f"cold: {cold:.1f} s")
+        for _ in range(5):
+            server.restart()
+            warm, timings = ask(server, chat)
+            print(f"after a restart: {warm:.3f} s, {timings['prompt_n']} computed: {cold / warm:.0f}x", flush=True)
 
 
 def outside(ours: Command, stock: Command) -> None:
