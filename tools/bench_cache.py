@@ -35,15 +35,19 @@ def overhead(ours: Command, stock: Command) -> None:
         "one message of 4,096": lambda seed: [user(words(4086, seed))],
         "29 messages": lambda seed: [user(words(20, seed)), *agent_run()[2:], *agent_run(1, seed)[1:]],
     }
-    with running(*ours) as on, running(*ours, "--cache-ram", "0", "--cache-disk", "0") as off:
-        for number, (name, prompt) in enumerate(prompts.items()):
-            ratios = []
-            for seed in range(10 * number, 10 * number + 5):
+
+    def cold_seconds(prompt: Callable[[int], Messages], *flags: str) -> float:
+        # One server at a time, or the idle work of one would slow the other.
+        with running(*ours, *flags) as server:
+            times = []
+            for seed in range(3):
                 time.sleep(SETTLE)
-                (without, _), (with_cache, timings) = ask(off, prompt(seed)), ask(on, prompt(seed))
-                ratios.append(with_cache / without - 1)
-            spread = f"{min(ratios):+.1%} to {max(ratios):+.1%}"
-            print(f"{name} ({timings['prompt_n']} computed): {statistics.median(ratios):+.1%} ({spread})", flush=True)
+                times.append(ask(server, prompt(seed))[0])
+            return statistics.median(times)
+
+    for name, prompt in prompts.items():
+        without, with_cache = cold_seconds(prompt, "--cache-ram", "0", "--cache-disk", "0"), cold_seconds(prompt)
+        print(f"{name}: {with_cache:.3f} s against {without:.3f} s, {with_cache / without - 1:+.1%}", flush=True)
 
 
 def restart(ours: Command, stock: Command) -> None:
