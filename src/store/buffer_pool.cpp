@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <cstdint>
@@ -75,12 +78,24 @@ struct BufferPool::State {
     void give_back(std::byte* data, size_t footprint, size_t charge) {
         const std::scoped_lock lock(mutex);
         used -= charge;
-        if (footprint < smallest_mapped) {
-            std::free(data);
-        } else {
+        const bool is_mapped = footprint >= smallest_mapped;
+        if (is_mapped) {
             spares.emplace(footprint, data);
             spare_bytes += footprint;
+        } else {
+            std::free(data);
         }
+        note_freed_in_heap(is_mapped ? charge - footprint : charge);
+    }
+
+    // The heap keeps the pages of what is freed, while the room that it made may go to mapped buffers.
+    void note_freed_in_heap(size_t bytes) {
+        freed_in_heap += bytes;
+        if (freed_in_heap < std::max(limit / 64, size_t{1} << 20)) return;
+        freed_in_heap = 0;
+#ifdef __GLIBC__
+        malloc_trim(0);
+#endif
     }
 
     const size_t limit;
@@ -88,6 +103,7 @@ struct BufferPool::State {
     std::mutex mutex;
     size_t used = 0;
     size_t spare_bytes = 0;
+    size_t freed_in_heap = 0;  // since it was last trimmed
     std::multimap<size_t, std::byte*> spares;
 };
 
