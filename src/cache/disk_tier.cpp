@@ -96,15 +96,18 @@ void DiskTier::note_request(const Scope& scope, KeySpan keys) {
     const store::Digest root = root_of(scope);
     const std::scoped_lock lock(mutex_);
     for (WaitingSnapshot& waiting : snapshots_) {
-        const bool continued =
-            waiting.prompt.root == root && shared_length(*waiting.prompt.keys, keys) >= waiting.position;
-        if (continued && waiting.role != Role::branch) waiting.least_gain = kMostLag;
+        if (waiting.prompt.root != root || waiting.role == Role::branch) continue;
+        const size_t shared = shared_length(*waiting.prompt.keys, keys);
+        // The end of an answer is of no use to a conversation that has gone on from before it.
+        if (shared >= waiting.turn) waiting.least_gain = shared >= waiting.position ? kMostLag : SIZE_MAX;
     }
 }
 
 void DiskTier::save(const Scope& scope, KeySpan keys) {
+    // A disk that cannot keep up must not make its queue eat memory. A later save writes what this one would have.
+    constexpr size_t kMostWaitingKeys = size_t{1} << 20;
     Path path = cache_.path(scope, keys);
-    if (path.rows.empty()) return;
+    if (path.rows.empty() || waiting_keys_ > kMostWaitingKeys) return;
     // Of a conversation too long for the disk, the start is kept, with room left for the snapshots that make it useful.
     const size_t for_snapshots = path.snapshots.empty() ? 0 : 2 * path.snapshots.back().state.size;
     const size_t room = options_.budget / 10 * 9;
@@ -114,7 +117,11 @@ void DiskTier::save(const Scope& scope, KeySpan keys) {
     std::vector<WeakRows> rows;
     rows.reserve(path.rows.size());
     for (const Rows& run : path.rows) rows.push_back({run.first, run.count, store::WeakBlob(run.bytes)});
-    post([this, prompt, rows = std::move(rows)] { store_rows(prompt, rows); });
+    waiting_keys_ += keys.size();
+    post([this, prompt, rows = std::move(rows)] {
+        waiting_keys_ -= prompt.keys->size();
+        store_rows(prompt, rows);
+    });
 
     const auto last_turn =
         std::ranges::find(path.snapshots.rbegin(), path.snapshots.rend(), Role::turn, &Snapshot::role);
@@ -123,7 +130,8 @@ void DiskTier::save(const Scope& scope, KeySpan keys) {
         const bool wanted =
             snapshot.role == Role::branch || (last_turn != path.snapshots.rend() && &snapshot == &*last_turn);
         if (!wanted && &snapshot != &path.snapshots.back()) continue;
-        snapshots_.push_back({prompt, snapshot.position, snapshot.role, store::WeakBlob(snapshot.state),
+        const size_t turn = last_turn != path.snapshots.rend() ? last_turn->position : snapshot.position;
+        snapshots_.push_back({prompt, snapshot.position, turn, snapshot.role, store::WeakBlob(snapshot.state),
                               wanted ? 1 : kLeastGainAtEnd, Clock::now() + options_.quiet});
     }
     wake_.notify_one();

@@ -5,6 +5,7 @@
 // read-only or damaged one costs caching and a warning.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <deque>
@@ -60,6 +61,7 @@ private:
     struct WaitingSnapshot {
         Prompt prompt;
         size_t position;
+        size_t turn;  // a request that shares this much goes on with the same conversation
         Role role;
         store::WeakBlob state;
         size_t least_gain;  // over the last snapshot on disk, to be worth writing
@@ -82,6 +84,7 @@ private:
     store::Warn warn_;
     store::DiskStore reader_;
     store::DiskStore writer_;
+    std::atomic<size_t> waiting_keys_ = 0;  // in the prompts whose rows are queued
 
     std::mutex mutex_;  // guards the rest
     std::condition_variable wake_;

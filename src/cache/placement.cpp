@@ -68,6 +68,19 @@ std::vector<size_t> fillers(const Prefill& prefill, const Plan& plan, size_t str
     return positions;
 }
 
+// Keeps the turns and branches that save anything, and at most `boundaries` others, evenly spread.
+void thin(Plan& plan, const Prefill& prefill, size_t boundaries) {
+    const size_t least_gap = (prefill.end - prefill.begin) / (boundaries + 1);
+    size_t before = prefill.begin;
+    std::erase_if(plan, [&](const Plan::value_type& planned) {
+        const auto [position, role] = planned;
+        const bool is_kept =
+            role >= Role::turn ? position > kLeastGap : role == Role::boundary && position - before > least_gap;
+        if (is_kept) before = position;
+        return !is_kept;
+    });
+}
+
 }  // namespace
 
 size_t allowed_waste(size_t distance_to_end) { return std::min(kMostGap, kLeastGap + distance_to_end / 4); }
@@ -80,6 +93,7 @@ std::vector<Placement> place_snapshots(const Prefill& prefill, const Costs& cost
     const double share = length >= kLongPrefill ? 0.04 : 0.12;
     const double allowance = kUnnoticed + share * (costs.pass + costs.token * static_cast<double>(length));
     const double each = costs.snapshot + (costs.splits ? costs.pass : 0);
+    if (costs.on_device) thin(plan, prefill, static_cast<size_t>(allowance / std::max(each, 1e-9)));
     // Many short messages must not leave a long one with no snapshots at all.
     const double for_fillers = std::max(allowance - each * static_cast<double>(plan.size()), allowance / 3);
 

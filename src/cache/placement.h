@@ -17,10 +17,11 @@ constexpr size_t kNearEnough = 8;
 
 // Measured, in seconds.
 struct Costs {
-    double token = 0;     // one more token in a large batch
-    double pass = 0;      // a batch of one token
-    double snapshot = 0;  // copying one out
-    bool splits = false;  // whether a snapshot must also end a batch
+    double token = 0;        // one more token in a large batch
+    double pass = 0;         // a batch of one token
+    double snapshot = 0;     // copying one out
+    bool splits = false;     // whether a snapshot must also end a batch
+    bool on_device = false;  // where one costs as much as hundreds of tokens
 };
 
 struct Placement {
@@ -41,7 +42,8 @@ struct Prefill {
 size_t allowed_waste(size_t distance_to_end);
 
 // The snapshots to take in (begin, end), in ascending order. Fillers are spread out as far as keeps their cost to a few
-// percent of the prefill; the others are taken whatever they cost.
+// percent of the prefill. The others are taken whatever they cost, except that a device gets only those at turns and
+// branches, and as many boundaries as those few percent pay for.
 std::vector<Placement> place_snapshots(const Prefill& prefill, const Costs& costs);
 
 // An answer's end is not known in advance, so it gets a filler at this interval and sheds them as they fall behind.

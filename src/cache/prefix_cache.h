@@ -82,7 +82,7 @@ public:
 
     const StateShape& shape() const { return shape_; }
     store::BufferPool& pool() { return pool_; }
-    size_t used_bytes() const { return pool_.used(); }
+    size_t used_bytes() const { return pool_.usage().used; }
     size_t budget() const { return pool_.limit(); }
 
 private:

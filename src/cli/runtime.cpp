@@ -33,6 +33,11 @@ size_t default_memory_budget(const model::Model& model) {
     return std::min(8192 * kMiB, std::max(beside_weights / 2, available / 16));
 }
 
+// A request that waits for a restart reads a whole conversation from disk at once. This is within any budget.
+size_t memory_to_ready(const Flags& flags) {
+    return std::min(256 * kMiB, flags.cache_ram.value_or(store::available_memory() / 8) / 8);
+}
+
 size_t default_disk_budget(const fs::path& folder) {
     std::error_code error;
     fs::path existing = fs::absolute(folder);
@@ -68,8 +73,9 @@ engine::EngineOptions engine_options(const Flags& flags, model::Model& model) {
 model::Model load_model(Flags& flags) { return model::Model(with_required_settings(flags.params), flags.exact); }
 
 Runtime::Runtime(Flags& flags)
-    : model(load_model(flags)),
+    : ready(std::async(std::launch::async, store::Pages::touched, memory_to_ready(flags))),
+      model(load_model(flags)),
       renderer(model.description(), flags.params),
-      engine(model, engine_options(flags, model)) {}
+      engine(model, engine_options(flags, model), ready.get()) {}
 
 }  // namespace reprise::cli

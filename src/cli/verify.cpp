@@ -1,38 +1,13 @@
 // `reprise verify`: checks the guarantee on the user's own model and hardware.
 #include <cstdio>
-#include <cstdlib>
-#include <system_error>
 
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
 #include "cli/runtime.h"
 #include "engine/self_check.h"
+#include "store/file.h"
 
 namespace reprise::cli {
-namespace {
-
-namespace fs = std::filesystem;
-
-class TemporaryFolder {
-public:
-    TemporaryFolder() : path_(fs::temp_directory_path() / "reprise-verify-XXXXXX") {
-        if (mkdtemp(path_.data()) == nullptr)
-            throw std::system_error(errno, std::generic_category(), "cannot create " + path_);
-    }
-    TemporaryFolder(const TemporaryFolder&) = delete;
-    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-    ~TemporaryFolder() {
-        std::error_code ignored;
-        fs::remove_all(path_, ignored);
-    }
-
-    const std::string& path() const { return path_; }
-
-private:
-    std::string path_;
-};
-
-}  // namespace
 
 int verify(const Arguments& arguments) {
     std::optional<Flags> flags = parse_flags(arguments, LLAMA_EXAMPLE_SERVER,
@@ -41,7 +16,7 @@ int verify(const Arguments& arguments) {
     constexpr int kEnoughContext = 8192;
     if (flags->params.n_ctx == 0) flags->params.n_ctx = kEnoughContext;
     model::Model model = load_model(*flags);
-    const TemporaryFolder folder;
+    const store::TemporaryFolder folder;
     ProgressBar bar("checks");
     const auto results =
         engine::self_check(model, folder.path(), [&](size_t done, size_t total) { bar.show(done, total); });

@@ -15,20 +15,25 @@ void smooth(double& estimate, double sample) { estimate = std::min(sample, 0.8 *
 
 }  // namespace
 
-Caches::Caches(model::Model& model, const CacheOptions& options)
-    : memory_({model.memory().row_bytes(), model.memory().needs_snapshots()}, options.memory_budget),
-      snapshots_split_batches_(!model.has_taps()) {
+Caches::Caches(model::Model& model, const CacheOptions& options, store::Pages ready)
+    : model_(model), memory_({model.memory().row_bytes(), model.memory().needs_snapshots()}, options.memory_budget) {
     if (options.disk)
         disk_.emplace(*options.disk, memory_, [](const std::string& message) { LOG_WRN("%s\n", message.c_str()); });
-    if (model.memory().needs_snapshots()) measure(model);
+    if (model.memory().needs_snapshots()) measure();
+    memory_.pool().add_spare(std::move(ready));
 }
 
 cache::Costs Caches::costs() {
     constexpr double kTokensInAPass = 10;  // on a CPU, until a large batch has been timed
+    constexpr size_t kSnapshotsInABatch = 12;
     // A full cache reuses the buffers of what it evicts.
-    const bool is_warm = memory_.pool().spares(snapshot_bytes_) > 0 || memory_.used_bytes() > memory_.budget() / 4 * 3;
-    return {token_seconds_.value_or(pass_seconds_ / kTokensInAPass), pass_seconds_,
-            copy_seconds_ + (is_warm ? 0 : touch_seconds_), snapshots_split_batches_};
+    const bool is_warm =
+        memory_.pool().spares(snapshot_bytes_) >= kSnapshotsInABatch || memory_.used_bytes() > memory_.budget() / 4 * 3;
+    return {.token = token_seconds_.value_or(pass_seconds_ / kTokensInAPass),
+            .pass = pass_seconds_,
+            .snapshot = copy_seconds_ + (is_warm ? 0 : touch_seconds_),
+            .splits = !model_.has_taps(),
+            .on_device = model_.uses_devices()};
 }
 
 void Caches::note_batch(size_t keys, int64_t start) {
@@ -40,39 +45,51 @@ void Caches::note_batch(size_t keys, int64_t start) {
     smooth(token_seconds_ ? *token_seconds_ : token_seconds_.emplace(each), each);
 }
 
+std::optional<store::Blob> Caches::reserve_snapshot(size_t bytes, cache::Role role, size_t gap) {
+    const size_t fresh = memory_.pool().usage().fresh;
+    std::optional<store::Blob> state = memory_.reserve_snapshot(bytes, role, gap);
+    if (!state || memory_.pool().usage().fresh == fresh) return state;
+    const int64_t start = ggml_time_us();
+    model_.in_parallel([&](size_t index, size_t count) {
+        for (size_t at = index * store::kHugePage; at < bytes; at += count * store::kHugePage)
+            store::touch(state->bytes().subspan(at, std::min(store::kHugePage, bytes - at)));
+    });
+    touch_seconds_ = touch_seconds_ > 0 ? (touch_seconds_ + seconds_since(start)) / 2 : seconds_since(start);
+    return state;
+}
+
 bool Caches::wants_spare() {
     constexpr size_t kMostSpares = 48;  // enough for a long conversation that arrives whole
-    const size_t spares = memory_.pool().spares(snapshot_bytes_);
-    return snapshot_bytes_ > 0 && has_room_for_spares_ && spares < kMostSpares &&
-           (spares + 1) * snapshot_bytes_ <= memory_.budget() / 8;
+    const store::BufferPool::Usage usage = memory_.pool().usage();
+    const size_t wanted =
+        std::min({kMostSpares * snapshot_bytes_, memory_.budget() / 8, memory_.budget() - usage.used});
+    return !is_short_of_memory_ && snapshot_bytes_ >= kLeastSpare && usage.spare + snapshot_bytes_ <= wanted;
 }
 
 void Caches::add_spare() {
-    const int64_t start = ggml_time_us();
-    has_room_for_spares_ = memory_.pool().add_spare(snapshot_bytes_);
-    if (has_room_for_spares_) touch_seconds_ = (touch_seconds_ + seconds_since(start)) / 2;
+    const size_t before = memory_.pool().usage().spare;
+    memory_.pool().add_spare(store::Pages::touched(snapshot_bytes_));
+    is_short_of_memory_ = memory_.pool().usage().spare <= before;
 }
 
-// The first copy is into fresh memory, and the second into the same again.
-void Caches::measure(model::Model& model) {
+void Caches::measure() {
     std::array<double, 2> passes = {};
     std::array<double, 2> copies = {};
     for (size_t index = 0; index < passes.size(); ++index) {
         const Key key = 0;
         int64_t start = ggml_time_us();
-        model.prefill(0, index, {&key, 1}, false);
+        model_.prefill(0, index, {&key, 1}, false);
+        model_.wait();
         passes[index] = seconds_since(start);
+        const auto state = reserve_snapshot(model_.memory().snapshot_bytes(0), cache::Role::end, 1);
         start = ggml_time_us();
-        if (auto state = memory_.reserve_snapshot(model.memory().snapshot_bytes(0), cache::Role::end, 1)) {
-            model.memory().copy_snapshot(0, state->bytes());
-        }
+        if (state) model_.memory().copy_snapshot(0, state->bytes());
         copies[index] = seconds_since(start);
     }
-    if (model.memory().is_recognised()) snapshot_bytes_ = model.memory().snapshot_bytes(0);
-    model.memory().clear(0);
+    if (model_.memory().is_recognised()) snapshot_bytes_ = model_.memory().snapshot_bytes(0);
+    model_.memory().clear(0);
     pass_seconds_ = std::ranges::min(passes);
     copy_seconds_ = std::ranges::min(copies);
-    touch_seconds_ = copies[0] - copy_seconds_;
 }
 
 }  // namespace reprise::engine

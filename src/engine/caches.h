@@ -17,8 +17,8 @@ struct CacheOptions {
 
 class Caches {
 public:
-    // Runs the model on a few tokens, to time a snapshot.
-    Caches(model::Model& model, const CacheOptions& options);
+    // Runs the model on a few tokens, to time a snapshot. `ready` is touched memory for the cache to start with.
+    Caches(model::Model& model, const CacheOptions& options, store::Pages ready);
 
     cache::PrefixCache& memory() { return memory_; }
     cache::DiskTier* disk() { return disk_ ? &*disk_ : nullptr; }
@@ -27,18 +27,23 @@ public:
     // Call when a batch ends that began at `start`, by ggml_time_us().
     void note_batch(size_t keys, int64_t start);
 
-    // The first touch of a page can cost ten times the copy into it, so snapshots' buffers are readied while idle.
+    // As PrefixCache's, with the pages touched.
+    std::optional<store::Blob> reserve_snapshot(size_t bytes, cache::Role role, size_t gap);
+
+    // Touching pages is slow, so snapshots' buffers are readied while idle.
     bool wants_spare();
     void add_spare();
 
 private:
-    void measure(model::Model& model);
+    static constexpr size_t kLeastSpare = size_t{1} << 20;
 
+    void measure();
+
+    model::Model& model_;
     cache::PrefixCache memory_;
     std::optional<cache::DiskTier> disk_;
-    bool snapshots_split_batches_;
     size_t snapshot_bytes_ = 0;  // if they are all alike
-    bool has_room_for_spares_ = true;
+    bool is_short_of_memory_ = false;
     double copy_seconds_ = 0;
     double touch_seconds_ = 0;  // more, for a snapshot in fresh memory
     double pass_seconds_ = 0;

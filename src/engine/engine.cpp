@@ -20,10 +20,10 @@ auto Engine::call(Task task) {
     return result.get();
 }
 
-Engine::Engine(model::Model& model, const EngineOptions& options)
+Engine::Engine(model::Model& model, const EngineOptions& options, store::Pages ready)
     : model_(model),
       options_(options),
-      caches_(model, options.caches),
+      caches_(model, options.caches, std::move(ready)),
       slots_(model.memory(), model.sequences(), model.capacity()),
       idle_(model, caches_, slots_),
       scheduler_(model, caches_, slots_,
@@ -78,6 +78,7 @@ std::vector<SlotStatus> Engine::slots() {
 
 SavedFile Engine::save_file(const std::filesystem::path& path, const Keys& keys) {
     return call([&] {
+        scheduler_.save_progress();
         return SavedFile{keys.size(), cache::save_state_file(path, caches_.memory(), options_.identity, {keys})};
     });
 }

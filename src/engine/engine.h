@@ -34,7 +34,8 @@ struct SavedFile {
 
 class Engine {
 public:
-    Engine(model::Model& model, const EngineOptions& options);
+    // `ready` is touched memory for the cache to start with.
+    Engine(model::Model& model, const EngineOptions& options, store::Pages ready = {});
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
     ~Engine();

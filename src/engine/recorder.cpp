@@ -1,6 +1,7 @@
 #include "engine/recorder.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace reprise::engine {
 
@@ -68,14 +69,11 @@ void Recorder::prefill(size_t most) {
     const size_t first = done();
     size_t end = model_.chunk() > 1 ? std::min(first + model_.chunk(), prompt_.keys.size()) : first + most;
     std::vector<Placement> due = snapshots_due(end);
-    std::vector<cache::Snapshot> tapped;
     std::vector<kernels::Tap> taps;
     if (model_.has_taps()) {
         for (const Placement& placement : due) {
-            const std::optional<store::Blob> state = reserve(placement);
-            if (!state) continue;
-            tapped.push_back({placement.position, *state, placement.role});
-            taps.push_back({static_cast<int32_t>(placement.position - first), state->data.get()});
+            if (const cache::Snapshot* snapshot = reserve(placement))
+                taps.push_back({static_cast<int32_t>(placement.position - first), snapshot->state.data.get()});
         }
         due.clear();
     } else if (!due.empty()) {
@@ -87,16 +85,9 @@ void Recorder::prefill(size_t most) {
                    taps);
     caches_.note_batch(end - first, start);
     advance(end);
-
-    // Each snapshot goes in before the rows after it, so that it survives if they are what exhausts the budget.
-    for (cache::Snapshot& snapshot : tapped) {
-        save_rows(snapshot.position);
-        if (cursor_) caches_.memory().add_snapshot(*cursor_, std::move(snapshot));
-    }
-    tapped.clear();
-    save_rows(done());
     if (!due.empty()) take_snapshot(due.front().role);
-
+    if (can_put_off_saving()) return;
+    save();
     constexpr size_t kKeysBetweenSaves = 4096;
     if (done() >= on_disk_ + kKeysBetweenSaves) save_to_disk();
 }
@@ -104,27 +95,46 @@ void Recorder::prefill(size_t most) {
 void Recorder::note_decoded() {
     advance(done() + 1);
     if (!cursor_ || done() > slot_.reusable) return;
-    // Copying rows a few at a time costs a device many transfers, and the tree many nodes.
-    constexpr size_t kMostUnsaved = 256;
-    if (done() >= cursor_->position() + kMostUnsaved || model_.memory().about_to_lose(cursor_->position(), done()))
-        save_rows(done());
-
     if (answer_fillers_.empty()) answer_fillers_.push_back(last_snapshot_);
-    if (!model_.memory().needs_snapshots() || done() < answer_fillers_.back() + cache::answer_interval(caches_.costs()))
-        return;
-    take_snapshot(Role::filler);
-    answer_fillers_.push_back(done());
-    for (const size_t position : cache::shed_fillers(answer_fillers_)) {
-        if (cursor_) caches_.memory().drop_filler(*cursor_, position);
+    const bool wants_filler =
+        model_.memory().needs_snapshots() && done() >= answer_fillers_.back() + cache::answer_interval(caches_.costs());
+    if (wants_filler) {
+        take_snapshot(Role::filler);
+        answer_fillers_.push_back(done());
+        for (const size_t position : cache::shed_fillers(answer_fillers_)) drop_filler(position);
     }
+    // Copying rows a few at a time would cost the tree many nodes.
+    constexpr size_t kMostUnsaved = 256;
+    const bool is_due = wants_filler || done() >= cursor_->position() + kMostUnsaved || is_about_to_lose_rows();
+    if (is_due && !can_put_off_saving()) save();
+}
+
+// Each snapshot goes in before the rows after it, so that it survives if they are what exhausts the budget.
+void Recorder::save() {
+    for (cache::Snapshot& snapshot : std::exchange(unsaved_, {})) {
+        save_rows(snapshot.position);
+        if (cursor_) caches_.memory().add_snapshot(*cursor_, std::move(snapshot));
+    }
+    save_rows(done());
 }
 
 void Recorder::close() {
-    save_rows(done());
+    save();
     // One key past a snapshot, another is not worth its bytes.
     if (model_.memory().needs_snapshots() && done() > last_snapshot_ + 1) take_snapshot(Role::end);
+    save();
     cursor_.reset();
     save_to_disk();
+}
+
+bool Recorder::is_about_to_lose_rows() const { return model_.memory().about_to_lose(cursor_->position(), done()); }
+
+// Reading from a device makes it wait, so that is left until the answer is over, or the cache has to make room.
+bool Recorder::can_put_off_saving() const {
+    if (!model_.uses_devices() || !cursor_ || !held_open_.empty() || is_about_to_lose_rows()) return false;
+    size_t bytes = (done() - cursor_->position()) * model_.memory().row_bytes();
+    for (const cache::Snapshot& snapshot : unsaved_) bytes += snapshot.state.size;
+    return bytes < caches_.memory().budget() / 4;
 }
 
 // Planned afresh for each batch, so that the plan for the prompt's end uses the costs measured on the way there.
@@ -149,13 +159,14 @@ std::vector<Placement> Recorder::snapshots_due(size_t end) const {
     return due;
 }
 
-std::optional<store::Blob> Recorder::reserve(Placement placement) {
+const cache::Snapshot* Recorder::reserve(Placement placement) {
     // The next prompt goes on from the turn, and would lose all the way back to where this one resumed.
     const size_t before = placement.role >= Role::turn ? std::min(resumed_at_, last_snapshot_) : last_snapshot_;
-    std::optional<store::Blob> state = caches_.memory().reserve_snapshot(model_.memory().snapshot_bytes(slot_.sequence),
-                                                                         placement.role, placement.position - before);
-    if (state) last_snapshot_ = placement.position;
-    return state;
+    const std::optional<store::Blob> state = caches_.reserve_snapshot(model_.memory().snapshot_bytes(slot_.sequence),
+                                                                      placement.role, placement.position - before);
+    if (!state) return nullptr;
+    last_snapshot_ = placement.position;
+    return &unsaved_.emplace_back(cache::Snapshot{placement.position, *state, placement.role});
 }
 
 void Recorder::advance(size_t end) {
@@ -175,12 +186,16 @@ void Recorder::save_rows(size_t end) {
 }
 
 void Recorder::take_snapshot(Role role) {
-    save_rows(done());
-    if (!cursor_ || cursor_->position() < done()) return;
-    if (const std::optional<store::Blob> state = reserve({done(), role})) {
-        model_.memory().copy_snapshot(slot_.sequence, state->bytes());
-        caches_.memory().add_snapshot(*cursor_, {done(), *state, role});
-    }
+    if (!cursor_ || done() > slot_.reusable) return;
+    if (const cache::Snapshot* snapshot = reserve({done(), role}))
+        model_.memory().copy_snapshot(slot_.sequence, snapshot->state.bytes());
+}
+
+void Recorder::drop_filler(size_t position) {
+    std::erase_if(unsaved_, [&](const cache::Snapshot& snapshot) {
+        return snapshot.position == position && snapshot.role == Role::filler;
+    });
+    caches_.memory().drop_filler(*cursor_, position);
 }
 
 void Recorder::save_to_disk() {

@@ -42,6 +42,8 @@ public:
     void prefill(size_t most);
     // Call after the next key was computed in a batch with others.
     void note_decoded();
+    // Brings the cache in memory up to date, which on a device is otherwise put off.
+    void save();
     // Saves all progress. Call last.
     void close();
 
@@ -49,10 +51,14 @@ private:
     size_t whole_chunks(size_t keys) const { return keys - keys % model_.chunk(); }
     void restore(size_t position, size_t same);
     std::vector<cache::Placement> snapshots_due(size_t end) const;
-    std::optional<store::Blob> reserve(cache::Placement placement);
+    bool is_about_to_lose_rows() const;
+    bool can_put_off_saving() const;
+    // A snapshot to fill in, which the next save() adds to the cache. Null if there is no room.
+    const cache::Snapshot* reserve(cache::Placement placement);
     void advance(size_t end);
     void save_rows(size_t end);
     void take_snapshot(cache::Role role);
+    void drop_filler(size_t position);
     void save_to_disk();
 
     model::Model& model_;
@@ -63,6 +69,7 @@ private:
     size_t prompt_end_;
     size_t resumed_at_ = 0;
     std::optional<cache::PrefixCache::Cursor> cursor_;  // rows after it are in the slot only
+    std::vector<cache::Snapshot> unsaved_;              // ascending
     std::vector<size_t> branches_;
     std::vector<size_t> held_open_;
     std::vector<size_t> answer_fillers_;

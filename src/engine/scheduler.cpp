@@ -38,6 +38,10 @@ void Scheduler::abandon_all(const std::string& reason) {
     waiting_.clear();
 }
 
+void Scheduler::save_progress() {
+    for (const auto& job : running_) job->recorder->save();
+}
+
 void Scheduler::drop_cancelled() {
     std::erase_if(waiting_, [](const auto& job) { return job->channel->cancelled(); });
     for (const auto& job : running_) {
@@ -77,13 +81,12 @@ bool Scheduler::waits_for_shared_prefix(const Job& job) {
     const KeySpan reusable = KeySpan(job.prompt.keys).first(job.prompt.keys.size() - 1);
     bool waits = false;
     for (const auto& leader : running_) {
-        if (has_ended(leader) || leader->is_generating() || !leader->recorder->is_recording() ||
-            leader->prompt.scope != job.prompt.scope)
+        if (has_ended(leader) || !leader->recorder->is_recording() || leader->prompt.scope != job.prompt.scope)
             continue;
         const size_t shared = shared_length(leader->prompt.keys, reusable);
-        if (shared <= leader->recorder->done() ||
-            shared <= caches_.memory().match(job.prompt.scope, reusable).resume + cache::kNearEnough)
-            continue;
+        if (shared <= caches_.memory().match(job.prompt.scope, reusable).resume + cache::kNearEnough) continue;
+        leader->recorder->save();
+        if (leader->is_generating() || shared <= leader->recorder->done()) continue;
         leader->recorder->hold_open(shared);
         waits = true;
     }

@@ -26,6 +26,8 @@ public:
 
     // Runs at most two batches.
     void step();
+    // Brings the cache up to date with the running jobs.
+    void save_progress();
     // Fails every job, keeping its progress.
     void abandon_all(const std::string& reason);
 

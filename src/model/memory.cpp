@@ -73,7 +73,10 @@ public:
         for (const Leaves::Attention& leaf : leaves.attention) orders_.emplace_back(*leaf.cache);
     }
 
-    void clear(Sequence sequence) final { llama_memory_seq_rm(llama_get_memory(&context_), sequence, -1, -1); }
+    void clear(Sequence sequence) final {
+        llama_synchronize(&context_);
+        llama_memory_seq_rm(llama_get_memory(&context_), sequence, -1, -1);
+    }
 
 protected:
     llama_context& context_;

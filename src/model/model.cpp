@@ -8,6 +8,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "kernels/parallel.h"
+
 namespace reprise::model {
 namespace {
 
@@ -100,6 +102,16 @@ void Model::decode(std::span<const Step> steps) {
         batch_.add(static_cast<llama_token>(step.key), static_cast<llama_pos>(step.index), step.sequence, true);
     first_output_ = 0;
     run_batch();
+    wait();
+}
+
+void Model::wait() { llama_synchronize(loaded_->context()); }
+
+void Model::in_parallel(const std::function<void(int index, int count)>& work) {
+    ggml_backend_sched* scheduler = context().get_sched();
+    // The CPU always comes last.
+    kernels::in_parallel(*ggml_backend_sched_get_backend(scheduler, ggml_backend_sched_get_n_backends(scheduler) - 1),
+                         work);
 }
 
 std::span<const float> Model::logits(int output) {
@@ -113,7 +125,8 @@ llama_token Model::sample(common_sampler& sampler, int output) {
 
 void Model::run_batch() {
     const int32_t status = llama_process(loaded_->context(), LLAMA_PROCESS_TYPE_DECODE, batch_.get());
-    llama_synchronize(loaded_->context());
+    // The next prompt batch is prepared while a device computes this one.
+    if (!uses_devices()) wait();
     memory_->set_taps(0, {});
     if (status != 0)
         throw std::runtime_error("the model failed to compute a batch, with status " + std::to_string(status));

@@ -6,6 +6,7 @@
 #include <common.h>
 #include <sampling.h>
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <utility>
@@ -60,6 +61,11 @@ public:
     void prefill(Sequence sequence, size_t first, KeySpan keys, bool logits, std::span<const kernels::Tap> taps = {});
     // Step i's logits are output i.
     void decode(std::span<const Step> steps);
+
+    // A device may still be computing when prefill() returns. Whatever reads its results waits for it by itself.
+    void wait();
+    // Calls work(index, count) on each of the model's CPU threads.
+    void in_parallel(const std::function<void(int index, int count)>& work);
 
     // Valid until the next batch.
     std::span<const float> logits(int output);

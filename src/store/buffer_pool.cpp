@@ -1,91 +1,39 @@
 #include "store/buffer_pool.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include <algorithm>
-#include <cstdint>
 #include <cstdlib>
 #include <map>
 #include <mutex>
 
-namespace reprise::store {
-namespace {
-
-constexpr size_t kHugePage = size_t{2} << 20;
-
-// Linux gives a process about 65,000 mappings in all, so in a large pool the smaller buffers come from the heap.
-size_t smallest_mapped_in(size_t limit) { return std::clamp<size_t>(limit / 16384, size_t{32} << 10, size_t{8} << 20); }
-
-size_t footprint_of(size_t size, size_t smallest_mapped) {
-    static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-    const size_t grain = size < smallest_mapped ? alignof(std::max_align_t) : page;
-    return std::max(grain, (size + grain - 1) / grain * grain);
-}
-
-std::byte* map(size_t size) {
-    const size_t slack = size >= kHugePage ? kHugePage : 0;
-    void* mapped = mmap(nullptr, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped == MAP_FAILED) return nullptr;
-    auto* data = static_cast<std::byte*>(mapped);
-    if (slack == 0) return data;
-    // Huge pages cut the cost of the first touch several times over, but only in aligned ranges.
-    const size_t lead = -reinterpret_cast<uintptr_t>(data) % kHugePage;
-    if (lead > 0) munmap(data, lead);
-    munmap(data + lead + size, slack - lead);
-#ifdef MADV_HUGEPAGE
-    madvise(data + lead, size, MADV_HUGEPAGE);
+#ifdef __GLIBC__
+#include <malloc.h>
 #endif
-    return data + lead;
-}
 
-}  // namespace
+namespace reprise::store {
 
 // Invariant: used + spare_bytes <= limit.
 struct BufferPool::State {
-    explicit State(size_t bytes) : limit(bytes), smallest_mapped(smallest_mapped_in(bytes)) {}
-    State(const State&) = delete;
-    State& operator=(const State&) = delete;
-    ~State() { shrink_spares(0); }
+    // Linux gives a process about 65,000 mappings in all, so in a large pool the smaller buffers come from the heap.
+    explicit State(size_t bytes)
+        : limit(bytes), smallest_mapped(std::clamp<size_t>(limit / 16384, size_t{32} << 10, size_t{8} << 20)) {}
 
-    void shrink_spares(size_t room) {
-        while (spare_bytes > room) {
-            const auto smallest = spares.begin();
-            munmap(smallest->second, smallest->first);
-            spare_bytes -= smallest->first;
-            spares.erase(smallest);
-        }
+    void keep(Pages pages) {
+        if (pages.size() < smallest_mapped) return;
+        spare_bytes += pages.size();
+        spares.emplace(pages.size(), std::move(pages));
     }
 
-    std::byte* take(size_t footprint, size_t charge) {
-        const std::scoped_lock lock(mutex);
-        if (charge > limit - used) return nullptr;
-        std::byte* data = nullptr;
-        if (const auto spare = spares.find(footprint); spare != spares.end()) {
-            data = spares.extract(spare).mapped();
-            spare_bytes -= footprint;
-        }
-        shrink_spares(limit - used - charge);
-        if (data == nullptr)
-            data = footprint < smallest_mapped ? static_cast<std::byte*>(std::malloc(footprint)) : map(footprint);
-        if (data != nullptr) used += charge;
-        return data;
+    Pages take(std::multimap<size_t, Pages>::iterator spare, size_t size) {
+        Pages rest = std::move(spares.extract(spare).mapped());
+        spare_bytes -= rest.size();
+        Pages taken = rest.split_off(size);
+        keep(std::move(rest));
+        return taken;
     }
 
-    void give_back(std::byte* data, size_t footprint, size_t charge) {
-        const std::scoped_lock lock(mutex);
-        used -= charge;
-        const bool is_mapped = footprint >= smallest_mapped;
-        if (is_mapped) {
-            spares.emplace(footprint, data);
-            spare_bytes += footprint;
-        } else {
-            std::free(data);
-        }
-        note_freed_in_heap(is_mapped ? charge - footprint : charge);
+    void shrink_spares() {
+        while (used + spare_bytes > limit)
+            take(spares.begin(), std::min(spares.begin()->first, whole_pages(used + spare_bytes - limit)));
     }
 
     // The heap keeps the pages of what is freed, while the room that it made may go to mapped buffers.
@@ -103,45 +51,74 @@ struct BufferPool::State {
     std::mutex mutex;
     size_t used = 0;
     size_t spare_bytes = 0;
+    size_t fresh_bytes = 0;
     size_t freed_in_heap = 0;  // since it was last trimmed
-    std::multimap<size_t, std::byte*> spares;
+    std::multimap<size_t, Pages> spares;
+};
+
+// What a Blob's owner points to. It is either mapped or in the heap.
+struct BufferPool::Buffer {
+    explicit Buffer(std::shared_ptr<State> from) : pool(std::move(from)) {}
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+    ~Buffer() {
+        heap.reset();
+        const std::scoped_lock lock(pool->mutex);
+        pool->used -= charge;
+        pool->note_freed_in_heap(charge - pages.size());
+        pool->keep(std::move(pages));
+    }
+
+    std::shared_ptr<State> pool;
+    size_t charge = 0;
+    Pages pages;
+    std::unique_ptr<std::byte[]> heap;
 };
 
 BufferPool::BufferPool(size_t limit) : state_(std::make_shared<State>(limit)) {}
 
 std::optional<Blob> BufferPool::allocate(size_t size, size_t overhead) {
-    const size_t footprint = footprint_of(size, state_->smallest_mapped);
-    const size_t charge = footprint + overhead;
-    std::byte* data = state_->take(footprint, charge);
-    if (data == nullptr) return std::nullopt;
-    return Blob{
-        {data, [state = state_, footprint, charge](std::byte* freed) { state->give_back(freed, footprint, charge); }},
-        size};
+    State& state = *state_;
+    const bool is_mapped = size >= state.smallest_mapped;
+    const size_t footprint = is_mapped ? whole_pages(size) : std::max(size, alignof(std::max_align_t));
+    auto buffer = std::make_shared<Buffer>(state_);
+    const std::scoped_lock lock(state.mutex);
+    if (footprint + overhead > state.limit - state.used) return std::nullopt;
+    buffer->charge = footprint + overhead;
+    state.used += buffer->charge;
+    if (const auto spare = state.spares.lower_bound(footprint); is_mapped && spare != state.spares.end())
+        buffer->pages = state.take(spare, footprint);
+    state.shrink_spares();
+
+    if (!is_mapped) {
+        buffer->heap = std::make_unique_for_overwrite<std::byte[]>(footprint);
+    } else if (buffer->pages.size() == 0) {
+        buffer->pages = Pages(footprint);
+        if (buffer->pages.size() == 0) return std::nullopt;
+        state.fresh_bytes += footprint;
+    }
+    return Blob{{buffer, is_mapped ? buffer->pages.bytes().data() : buffer->heap.get()}, size};
 }
 
-bool BufferPool::add_spare(size_t size) {
-    const size_t footprint = footprint_of(size, state_->smallest_mapped);
+void BufferPool::add_spare(Pages pages) {
     const std::scoped_lock lock(state_->mutex);
-    if (footprint < state_->smallest_mapped || footprint > state_->limit - state_->used - state_->spare_bytes)
-        return false;
-    std::byte* data = map(footprint);
-    if (data == nullptr) return false;
-    for (size_t offset = 0; offset < footprint; offset += 4096) data[offset] = {};
-    state_->spares.emplace(footprint, data);
-    state_->spare_bytes += footprint;
-    return true;
+    state_->keep(std::move(pages));
+    state_->shrink_spares();
 }
 
 size_t BufferPool::spares(size_t size) const {
     const std::scoped_lock lock(state_->mutex);
-    return state_->spares.count(footprint_of(size, state_->smallest_mapped));
+    size_t count = 0;
+    for (auto spare = state_->spares.lower_bound(size); spare != state_->spares.end(); ++spare)
+        count += spare->first / whole_pages(std::max<size_t>(size, 1));
+    return count;
+}
+
+BufferPool::Usage BufferPool::usage() const {
+    const std::scoped_lock lock(state_->mutex);
+    return {state_->used, state_->spare_bytes, state_->fresh_bytes};
 }
 
 size_t BufferPool::limit() const { return state_->limit; }
-
-size_t BufferPool::used() const {
-    const std::scoped_lock lock(state_->mutex);
-    return state_->used;
-}
 
 }  // namespace reprise::store

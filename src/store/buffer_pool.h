@@ -9,6 +9,8 @@
 #include <optional>
 #include <span>
 
+#include "store/pages.h"
+
 namespace reprise::store {
 
 // Shared ownership of some bytes. Whoever allocates them fills them; they never change once they are shared.
@@ -44,16 +46,22 @@ public:
     // behalf, and counts against the limit as long as the buffer lives.
     std::optional<Blob> allocate(size_t size, size_t overhead);
 
-    // Adds a spare for buffers of this size, with its pages touched, if that needs no other to go.
-    bool add_spare(size_t size);
+    // Takes as much of the pages as the limit allows, to cut later buffers from. They should have been touched.
+    void add_spare(Pages pages);
     // How many buffers of this size could be had without a fresh page. Small ones are not counted.
     size_t spares(size_t size) const;
 
+    struct Usage {
+        size_t used = 0;   // by live buffers
+        size_t spare = 0;  // at most the rest of the limit
+        size_t fresh = 0;  // mapped for buffers so far, for want of a spare
+    };
+    Usage usage() const;
     size_t limit() const;
-    size_t used() const;  // by live buffers; spares fill at most the rest
 
 private:
     struct State;
+    struct Buffer;
     std::shared_ptr<State> state_;
 };
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 
 #ifdef __APPLE__
@@ -67,6 +68,18 @@ std::string File::stamp() const {
 
 void File::fail(const std::string& action) const {
     throw std::system_error(errno, std::generic_category(), "cannot " + action + " " + path_.string());
+}
+
+TemporaryFolder::TemporaryFolder() {
+    std::string name = fs::temp_directory_path() / "reprise-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr)
+        throw std::system_error(errno, std::generic_category(), "cannot create " + name);
+    path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
 }
 
 void replace_file(const fs::path& path, const std::function<void(File&)>& write) {

@@ -36,6 +36,20 @@ private:
     std::unique_ptr<std::FILE, Close> stream_;
 };
 
+// A new private folder, which is removed with all that is in it.
+class TemporaryFolder {
+public:
+    TemporaryFolder();
+    TemporaryFolder(const TemporaryFolder&) = delete;
+    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+    ~TemporaryFolder();
+
+    const std::filesystem::path& path() const { return path_; }
+
+private:
+    std::filesystem::path path_;
+};
+
 // Has `write` fill a new file, then puts it in the place of `path` in one step. A failure leaves `path` as it was.
 void replace_file(const std::filesystem::path& path, const std::function<void(File&)>& write);
 

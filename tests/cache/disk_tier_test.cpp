@@ -21,12 +21,12 @@ struct Process {
                [this](const std::string&) { ++warnings; }) {}
 
     // Returns the keys computed.
-    size_t serve(const Keys& keys) {
+    size_t serve(const Keys& keys, const std::vector<size_t>& message_starts = {}) {
         const KeySpan reusable = KeySpan(keys).first(keys.size() - 1);
         disk->note_request({}, reusable);
         disk->load({}, reusable);
         EXPECT_TRUE(model.holds_only_right_state(memory, {}, keys));
-        const size_t computed = model.serve(memory, keys);
+        const size_t computed = model.serve(memory, keys, message_starts);
         disk->save({}, keys);
         return computed;
     }
@@ -98,6 +98,15 @@ TEST_F(Disk, AConversationThatKeepsGoingWritesFewSnapshots) {
         for (size_t length = 100; length <= 10'000; length += 100) process.serve(text(1, length));
     }
     EXPECT_EQ(totals().snapshots, 10'000 / DiskTier::kMostLag + 1);
+}
+
+TEST_F(Disk, NorDoesAChatWhoseNextPromptLeavesOutTheAnswersHeader) {
+    {
+        Process process(folder.path(), kHybrid);
+        for (size_t length = 300; length <= 6000; length += 300)
+            process.serve(text(1, length) + text(2, 5), {0, length});
+    }
+    EXPECT_EQ(totals().snapshots, 6000 / DiskTier::kMostLag + 1);
 }
 
 TEST_F(Disk, StaysWithinItsBudgetByDroppingTheOldest) {

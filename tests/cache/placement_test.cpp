@@ -48,6 +48,19 @@ TEST(Placement, TakesFewerWhenTheyAreDearButKeepsEveryBoundary) {
     for (const size_t start : {1000, 3000, 7995}) EXPECT_LE(waste_at(start, prefill, plan), 8);
 }
 
+TEST(Placement, ADeviceKeepsTheSystemPromptAndTheTurnAndThinsTheRest) {
+    std::vector<size_t> starts;
+    for (size_t start = 0; start < 8000; start += 200) starts.push_back(start);
+    starts.push_back(7995);
+    const Prefill prefill = {0, 8000, starts, {}};
+    const Costs gpu = {.token = 5e-5, .pass = 3e-3, .snapshot = 4e-3, .splits = true, .on_device = true};
+    const std::vector<Placement> plan = place_snapshots(prefill, gpu);
+    EXPECT_LE(plan.size(), 6);
+    EXPECT_LE(waste_at(200, prefill, plan), 8);
+    EXPECT_LE(waste_at(7995, prefill, plan), 8);
+    EXPECT_LT(waste_at(6000, prefill, plan), 2400);
+}
+
 TEST(Placement, AGrowingAnswerKeepsFewFillersYetBoundsTheWaste) {
     std::vector<size_t> fillers = {0};
     for (size_t end = 16; end <= 4000; end += 16) {

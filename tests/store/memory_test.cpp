@@ -18,13 +18,24 @@ TEST(BufferPool, RefusesWhatWouldPassTheLimitUntilTheLastSliceGoes) {
     slice.reset();
     EXPECT_FALSE(weak.lock());
     EXPECT_TRUE(pool.allocate(4 * kMiB, 0));
-    EXPECT_EQ(pool.used(), 0);
+    EXPECT_EQ(pool.usage().used, 0);
 }
 
 TEST(BufferPool, ReusesALargeBufferOfTheSameSize) {
     store::BufferPool pool(8 * kMiB);
     pool.allocate(3 * kMiB, 0)->bytes().back() = std::byte{7};
     EXPECT_EQ(pool.allocate(3 * kMiB, 0)->bytes().back(), std::byte{7}) << "fresh memory would be zero";
+}
+
+TEST(BufferPool, CutsBuffersFromSparesAndKeepsBothWithinTheLimit) {
+    store::BufferPool pool(8 * kMiB);
+    pool.add_spare(store::Pages::touched(20 * kMiB));
+    EXPECT_EQ(pool.spares(3 * kMiB), 2);
+    const std::optional<store::Blob> first = pool.allocate(3 * kMiB, 0);
+    const std::optional<store::Blob> second = pool.allocate(kMiB, 2 * kMiB);
+    EXPECT_EQ(second->data.get(), first->data.get() + first->size);
+    EXPECT_EQ(pool.usage().spare, 2 * kMiB);
+    EXPECT_EQ(pool.usage().fresh, 0);
 }
 
 TEST(AvailableMemory, IsTheLeastThatTheMachineAndEachEnclosingCgroupAllow) {

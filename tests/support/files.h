@@ -9,37 +9,24 @@
 #include <set>
 #include <string>
 
+#include "store/file.h"
+
 namespace reprise::test {
 
 namespace fs = std::filesystem;
 
-class ScratchFolder {
+class ScratchFolder : public store::TemporaryFolder {
 public:
-    ScratchFolder() {
-        std::string name = fs::temp_directory_path() / "reprise-test-XXXXXX";
-        path_ = mkdtemp(name.data());
-    }
-    ScratchFolder(const ScratchFolder&) = delete;
-    ScratchFolder& operator=(const ScratchFolder&) = delete;
-    ~ScratchFolder() {
-        std::error_code ignored;
-        fs::remove_all(path_, ignored);
-    }
-
-    const fs::path& path() const { return path_; }
-    fs::path operator/(const fs::path& name) const { return path_ / name; }
+    fs::path operator/(const fs::path& name) const { return path() / name; }
 
     // At any depth.
     std::set<fs::path> files(const std::string& extension) const {
         std::set<fs::path> found;
-        for (const auto& entry : fs::recursive_directory_iterator(path_)) {
+        for (const auto& entry : fs::recursive_directory_iterator(path())) {
             if (entry.path().extension() == extension) found.insert(entry.path());
         }
         return found;
     }
-
-private:
-    fs::path path_;
 };
 
 inline std::string read_file(const fs::path& path) {
