@@ -198,6 +198,33 @@ def mamba(m: Model, layers: int, width: int, state: int) -> None:
         m.out.add_tensor(p + "ssm_a", -np.tile(np.geomspace(1e-3, 0.3, state, dtype=np.float32), (inner, 1)))
 
 
+def rwkv7(m: Model, layers: int, width: int, head: int) -> None:
+    """Recurrent, and each layer also mixes in the token before."""
+    rank = 32
+    m.keys(common_keys(layers, width, 2 * width, 0, 0) | {
+        "attention.layer_norm_epsilon": 1e-5, "wkv.head_size": head, "token_shift_count": 2,
+    } | {f"attention.{use}_lora_rank": rank for use in ["decay", "iclr", "value_residual_mix", "gate"]})  # fmt: skip
+    m.vocabulary(QWEN_VOCAB, width, tied=False)
+    m.norms("", width, "token_embd_norm")
+    biases = ["token_embd_norm", "output_norm"]
+    for layer in range(layers):
+        p = f"blk.{layer}."
+        m.norms(p, width, "attn_norm", "attn_norm_2", "time_mix_ln", "time_mix_k_k")
+        biases += [p + name for name in ["attn_norm", "attn_norm_2", "time_mix_ln"]]
+        m.norms(p, width, "time_mix_a0", "time_mix_v0", "time_mix_k_a", "time_mix_r_k", "channel_mix_lerp_k", value=0.5)
+        m.norms(p, width, "time_mix_w0", value=-4.0)  # forgets slowly
+        m.out.add_tensor(p + "time_mix_lerp_fused.weight", m.rng.random((6, 1, 1, width), np.float32))
+        for letter in "wavg":
+            m.matrix(f"{p}time_mix_{letter}1", rank, width)
+            m.matrix(f"{p}time_mix_{letter}2", width, rank)
+        for name in ["key", "value", "receptance", "output"]:
+            m.matrix(f"{p}time_mix_{name}", width, width)
+        m.matrix(p + "channel_mix_key", 2 * width, width)
+        m.matrix(p + "channel_mix_value", width, 2 * width)
+    for name in biases:
+        m.fill(f"{name}.bias", width, 0.0)
+
+
 SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
     "qwen35-tiny": ("qwen35", partial(qwen35, layers=4, width=256, hidden=256, heads=2, kv_heads=1, head=64,
                                       key_heads=2, value_heads=2, state=64)),
@@ -216,6 +243,7 @@ SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
     "gemma4-2b": ("gemma4", partial(gemma4, layers=30, width=1536, hidden=6144, heads=8, kv_heads=1, head=256,
                                     window=512)),
     "mamba-tiny": ("mamba", partial(mamba, layers=2, width=256, state=16)),
+    "rwkv7-tiny": ("rwkv7", partial(rwkv7, layers=2, width=256, head=64)),
     "llama-tiny": ("llama", partial(llama, layers=2, width=256, hidden=256, heads=4, kv_heads=1)),
     "llama-1b": ("llama", partial(llama, layers=16, width=2048, hidden=8192, heads=32, kv_heads=8)),
 }  # fmt: skip

@@ -59,17 +59,24 @@ std::optional<store::Blob> Caches::reserve_snapshot(size_t bytes, cache::Role ro
 }
 
 bool Caches::wants_spare() {
-    constexpr size_t kMostSpares = 48;  // enough for a long conversation that arrives whole
+    // Enough for a long conversation that arrives whole.
+    const size_t conversation = 48 * snapshot_bytes_ + 16384 * memory_.shape().row_bytes;
     const store::BufferPool::Usage usage = memory_.pool().usage();
-    const size_t wanted =
-        std::min({kMostSpares * snapshot_bytes_, memory_.budget() / 8, memory_.budget() - usage.used});
-    return !is_short_of_memory_ && snapshot_bytes_ >= kLeastSpare && usage.spare + snapshot_bytes_ <= wanted;
+    const size_t wanted = std::min({conversation, memory_.budget() / 8, memory_.budget() - usage.used});
+    return !is_short_of_memory_ && usage.spare + spare_bytes() <= wanted;
 }
 
 void Caches::add_spare() {
     const size_t before = memory_.pool().usage().spare;
-    memory_.pool().add_spare(store::Pages::touched(snapshot_bytes_));
+    memory_.pool().add_spare(store::Pages::touched(spare_bytes()));
     is_short_of_memory_ = memory_.pool().usage().spare <= before;
+}
+
+// A request may have to wait for one, and what is cut from it should leave little over.
+size_t Caches::spare_bytes() const {
+    constexpr size_t kLeast = size_t{16} << 20;
+    const size_t snapshot = store::whole_pages(std::max<size_t>(snapshot_bytes_, 1));
+    return (kLeast + snapshot - 1) / snapshot * snapshot;
 }
 
 void Caches::measure() {

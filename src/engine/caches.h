@@ -30,13 +30,12 @@ public:
     // As PrefixCache's, with the pages touched.
     std::optional<store::Blob> reserve_snapshot(size_t bytes, cache::Role role, size_t gap);
 
-    // Touching pages is slow, so snapshots' buffers are readied while idle.
+    // Touching pages is slow, so buffers are readied while idle.
     bool wants_spare();
     void add_spare();
 
 private:
-    static constexpr size_t kLeastSpare = size_t{1} << 20;
-
+    size_t spare_bytes() const;
     void measure();
 
     model::Model& model_;

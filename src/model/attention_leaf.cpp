@@ -6,7 +6,9 @@
 #include <llama-hparams.h>
 #include <llama-io.h>
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <stdexcept>
 
 namespace reprise::model {
@@ -26,12 +28,17 @@ public:
     bool whole_rows = true;
 };
 
-// Calls visit(index, count) for each run of consecutive cells.
+// Calls visit(indices) for each cluster of cells, in the order of the cells. A device takes about as long to start a
+// transfer as to move some hundreds of rows, and a window that several sequences share is in many small pieces.
 template <class Visit>
-void for_each_run(const std::vector<uint32_t>& cells, const Visit& visit) {
-    for (size_t first = 0, end = 0; first < cells.size(); first = end) {
-        for (end = first + 1; end < cells.size() && cells[end] == cells[end - 1] + 1;) ++end;
-        visit(first, end - first);
+void for_each_cluster(const std::vector<uint32_t>& cells, const Visit& visit) {
+    constexpr uint32_t kMostGap = 256;
+    std::vector<size_t> order(cells.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](size_t index) { return cells[index]; });
+    for (size_t first = 0, end = 0; first < order.size(); first = end) {
+        for (end = first + 1; end < order.size() && cells[order[end]] <= cells[order[end - 1]] + kMostGap;) ++end;
+        visit(std::span<const size_t>(order).subspan(first, end - first));
     }
 }
 
@@ -101,18 +108,23 @@ void AttentionLeaf::copy_out(Sequence sequence, size_t first, size_t count, std:
         std::memcpy(&rows[cells.size() * stride + offset_], &cell, sizeof cell);
         cells.push_back(next->second);
     }
-    for_each_run(cells, [&](size_t index, size_t run) {
+    for_each_cluster(cells, [&](std::span<const size_t> indices) {
+        const uint32_t lowest = cells[indices.front()];
         for (const auto& [tensor, offset] : fields_) {
             const size_t size = tensor->nb[1];
-            if (!on_host(tensor)) {
-                staging_.resize(run * size);
-                ggml_backend_tensor_get(tensor, staging_.data(), cells[index] * size, run * size);
-            }
-            const std::byte* from =
-                on_host(tensor) ? static_cast<std::byte*>(tensor->data) + cells[index] * size : staging_.data();
-            copy_strided(&rows[index * stride + offset], stride, from, size, size, run);
+            const std::byte* from = window_on(*tensor, lowest, cells[indices.back()] + 1, true).data();
+            for (const size_t index : indices)
+                std::memcpy(&rows[index * stride + offset], from + (cells[index] - lowest) * size, size);
         }
     });
+}
+
+std::span<std::byte> AttentionLeaf::window_on(const ggml_tensor& tensor, size_t first, size_t end, bool read) {
+    const size_t size = (end - first) * tensor.nb[1];
+    if (on_host(&tensor)) return {static_cast<std::byte*>(tensor.data) + first * tensor.nb[1], size};
+    staging_.resize(std::max(staging_.size(), size));
+    if (read) ggml_backend_tensor_get(&tensor, staging_.data(), first * tensor.nb[1], size);
+    return std::span(staging_).first(size);
 }
 
 void AttentionLeaf::restore(Sequence sequence, const SavedState& state, size_t same) {
@@ -157,14 +169,16 @@ void AttentionLeaf::copy_in(Sequence sequence, size_t count, std::span<const std
     std::vector<Cell> saved(count);
     copy_strided(reinterpret_cast<std::byte*>(saved.data()), sizeof(Cell), &rows[offset_], stride, sizeof(Cell), count);
     const std::vector<uint32_t> cells = occupy(sequence, saved);
-    for_each_run(cells, [&](size_t index, size_t run) {
+    for_each_cluster(cells, [&](std::span<const size_t> indices) {
+        const uint32_t lowest = cells[indices.front()];
+        const uint32_t end = cells[indices.back()] + 1;
         for (const auto& [tensor, offset] : fields_) {
             const size_t size = tensor->nb[1];
-            if (!on_host(tensor)) staging_.resize(run * size);
-            std::byte* to =
-                on_host(tensor) ? static_cast<std::byte*>(tensor->data) + cells[index] * size : staging_.data();
-            copy_strided(to, size, &rows[index * stride + offset], stride, size, run);
-            if (!on_host(tensor)) ggml_backend_tensor_set(tensor, to, cells[index] * size, run * size);
+            // Cells in between belong to others, and are written back as they were.
+            const std::span<std::byte> to = window_on(*tensor, lowest, end, end - lowest > indices.size());
+            for (const size_t index : indices)
+                std::memcpy(&to[(cells[index] - lowest) * size], &rows[index * stride + offset], size);
+            if (!on_host(tensor)) ggml_backend_tensor_set(tensor, to.data(), lowest * size, to.size());
         }
     });
 }

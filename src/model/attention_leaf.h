@@ -35,6 +35,8 @@ public:
     static std::optional<AttentionLeaf> probe(llama_kv_cache& cache, Window window, size_t offset_in_row);
 
     size_t bytes() const { return bytes_; }
+    // The first key that a sequence of this length still attends to.
+    size_t first_needed(size_t length) const;
     bool holds(Sequence sequence, size_t first) const;
     bool about_to_lose(size_t first, size_t length) const;
     bool can_rewind(Sequence sequence, size_t length) const;
@@ -54,8 +56,9 @@ private:
 
     AttentionLeaf(llama_kv_cache& cache, Window window, size_t offset)
         : cache_(&cache), window_(window), offset_(offset) {}
-    size_t first_needed(size_t length) const;
     std::vector<uint32_t> occupy(Sequence sequence, std::span<const Cell> cells);
+    // Cells [first, end) of a tensor: themselves in host memory, or else a copy, which is filled if `read`.
+    std::span<std::byte> window_on(const ggml_tensor& tensor, size_t first, size_t end, bool read);
     void copy_in(Sequence sequence, size_t count, std::span<const std::byte> rows);
 
     llama_kv_cache* cache_;
@@ -63,7 +66,7 @@ private:
     size_t offset_;
     size_t bytes_ = sizeof(Cell);
     std::vector<Field> fields_;
-    std::vector<std::byte> staging_;  // for device memory, which is moved in whole runs of cells
+    std::vector<std::byte> staging_;  // for device memory
 };
 
 }  // namespace reprise::model

@@ -85,52 +85,75 @@ private:
     std::list<CellOrder> orders_;
 };
 
+// Leaves whose parts lie side by side in a row.
+struct LeafSet {
+    std::vector<AttentionLeaf> leaves;
+    size_t bytes = 0;
+};
+
+// A snapshot is the recurrent state, then the last rows of `windows_`, oldest first, in room for a full window.
 class LeafMemory final : public OrderedMemory {
 public:
-    LeafMemory(llama_context& context, const Leaves& leaves, std::vector<AttentionLeaf> attention)
-        : OrderedMemory(context, leaves), attention_(std::move(attention)) {
+    LeafMemory(llama_context& context, const Leaves& leaves, LeafSet rows, LeafSet windows)
+        : OrderedMemory(context, leaves), rows_(std::move(rows)), windows_(std::move(windows)) {
         if (leaves.recurrent != nullptr) recurrent_.emplace(*leaves.recurrent);
-        for (const AttentionLeaf& leaf : attention_) row_bytes_ += leaf.bytes();
     }
 
     bool is_recognised() const override { return true; }
-    size_t row_bytes() const override { return row_bytes_; }
-    bool needs_snapshots() const override { return recurrent_.has_value(); }
-    size_t snapshot_bytes(Sequence) const override { return recurrent_ ? recurrent_->bytes() : 0; }
+    size_t row_bytes() const override { return rows_.bytes; }
+    bool needs_snapshots() const override { return recurrent_ || !windows_.leaves.empty(); }
+    size_t snapshot_bytes(Sequence) const override { return recurrent_bytes() + in_window(SIZE_MAX) * windows_.bytes; }
 
     bool holds_rows(Sequence sequence, size_t first) const override {
-        return std::ranges::all_of(attention_, [&](const AttentionLeaf& leaf) { return leaf.holds(sequence, first); });
+        return std::ranges::all_of(rows_.leaves,
+                                   [&](const AttentionLeaf& leaf) { return leaf.holds(sequence, first); });
     }
 
     bool about_to_lose(size_t first, size_t length) const override {
-        return std::ranges::any_of(attention_,
+        return std::ranges::any_of(rows_.leaves,
                                    [&](const AttentionLeaf& leaf) { return leaf.about_to_lose(first, length); });
     }
 
     void copy_rows(Sequence sequence, size_t first, size_t count, std::span<std::byte> rows) override {
         llama_synchronize(&context_);
-        for (AttentionLeaf& leaf : attention_) leaf.copy_out(sequence, first, count, rows);
+        for (AttentionLeaf& leaf : rows_.leaves) leaf.copy_out(sequence, first, count, rows);
     }
 
     void copy_snapshot(Sequence sequence, std::span<std::byte> snapshot) override {
         llama_synchronize(&context_);
-        if (recurrent_) recurrent_->copy_out(sequence, snapshot);
+        if (recurrent_) recurrent_->copy_out(sequence, snapshot.first(recurrent_bytes()));
+        const size_t length = llama_memory_seq_pos_max(llama_get_memory(&context_), sequence) + 1;
+        const size_t count = in_window(length);
+        const std::span<std::byte> rows = snapshot.subspan(recurrent_bytes());
+        for (AttentionLeaf& leaf : windows_.leaves)
+            leaf.copy_out(sequence, length - count, count, rows.first(count * windows_.bytes));
+        // The buffer may have held another prompt's state.
+        std::ranges::fill(rows.subspan(count * windows_.bytes), std::byte{});
     }
 
     bool can_rewind(Sequence sequence, size_t length) const override {
-        return (!recurrent_ || recurrent_->is_at(sequence, length)) &&
-               std::ranges::all_of(attention_,
-                                   [&](const AttentionLeaf& leaf) { return leaf.can_rewind(sequence, length); });
+        const auto can = [&](const AttentionLeaf& leaf) { return leaf.can_rewind(sequence, length); };
+        return (!recurrent_ || recurrent_->is_at(sequence, length)) && std::ranges::all_of(rows_.leaves, can) &&
+               std::ranges::all_of(windows_.leaves, can);
     }
 
     void rewind(Sequence sequence, size_t length) override {
-        for (AttentionLeaf& leaf : attention_) leaf.rewind(sequence, length);
+        for (LeafSet* set : {&rows_, &windows_}) {
+            for (AttentionLeaf& leaf : set->leaves) leaf.rewind(sequence, length);
+        }
     }
 
     void restore(Sequence sequence, const SavedState& state, size_t same) override {
+        if (needs_snapshots() && state.snapshot.size() != snapshot_bytes(sequence))
+            throw std::runtime_error("a snapshot does not fit this model");
         llama_synchronize(&context_);
-        for (AttentionLeaf& leaf : attention_) leaf.restore(sequence, state, same);
-        if (recurrent_) recurrent_->restore(sequence, state.snapshot);
+        for (AttentionLeaf& leaf : rows_.leaves) leaf.restore(sequence, state, same);
+        if (recurrent_) recurrent_->restore(sequence, state.snapshot.first(recurrent_bytes()));
+        const size_t count = in_window(state.length);
+        for (AttentionLeaf& leaf : windows_.leaves) {
+            const auto rows = state.snapshot.subspan(recurrent_bytes(), count * windows_.bytes);
+            leaf.restore(sequence, {state.length, {{state.length - count, count, rows}}}, same);
+        }
     }
 
     void set_taps(size_t length, std::span<const kernels::Tap> taps) override {
@@ -138,9 +161,14 @@ public:
     }
 
 private:
-    std::vector<AttentionLeaf> attention_;
+    size_t recurrent_bytes() const { return recurrent_ ? recurrent_->bytes() : 0; }
+    size_t in_window(size_t length) const {
+        return windows_.leaves.empty() ? 0 : length - windows_.leaves.front().first_needed(length);
+    }
+
+    LeafSet rows_;
+    LeafSet windows_;
     std::optional<RecurrentLeaf> recurrent_;
-    size_t row_bytes_ = 0;
 };
 
 class WholeStateMemory final : public OrderedMemory {
@@ -180,27 +208,28 @@ public:
 
 }  // namespace
 
-std::unique_ptr<Memory> Memory::adapt(llama_context& context, bool whole_windows) {
+std::unique_ptr<Memory> Memory::adapt(llama_context& context, Windows windows) {
     Leaves leaves;
     find_leaves(llama_get_memory(&context), leaves);
     const llama_hparams& hparams = llama_get_model(&context)->hparams;
     // A model can give its only cache a window.
     const bool all_windowed = std::ranges::none_of(leaves.attention, &Leaves::Attention::windowed);
 
-    std::vector<AttentionLeaf> attention;
-    size_t offset = 0;
+    LeafSet in_rows;
+    LeafSet in_snapshots;
     for (const auto& [cache, windowed] : leaves.attention) {
         if (!leaves.complete) break;
-        const bool can_wrap = !whole_windows || cache->get_size() < llama_n_ctx(&context);
+        const bool can_wrap = windows != Windows::whole || cache->get_size() < llama_n_ctx(&context);
         const auto window = (windowed || all_windowed) && can_wrap
                                 ? AttentionLeaf::Window{hparams.n_swa, hparams.swa_type}
                                 : AttentionLeaf::Window{};
-        std::optional<AttentionLeaf> leaf = AttentionLeaf::probe(*cache, window, offset);
+        LeafSet& set = windows == Windows::as_snapshots && window.type != LLAMA_SWA_TYPE_NONE ? in_snapshots : in_rows;
+        std::optional<AttentionLeaf> leaf = AttentionLeaf::probe(*cache, window, set.bytes);
         leaves.complete = leaf.has_value();
-        if (leaf) offset += attention.emplace_back(std::move(*leaf)).bytes();
+        if (leaf) set.bytes += set.leaves.emplace_back(std::move(*leaf)).bytes();
     }
     if (!leaves.complete) return std::make_unique<WholeStateMemory>(context, leaves);
-    return std::make_unique<LeafMemory>(context, leaves, std::move(attention));
+    return std::make_unique<LeafMemory>(context, leaves, std::move(in_rows), std::move(in_snapshots));
 }
 
 }  // namespace reprise::model

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <vector>
@@ -29,11 +30,17 @@ struct SavedState {
     std::span<const std::byte> snapshot;
 };
 
+// How the keys of sliding-window layers are cached.
+enum class Windows : uint8_t {
+    as_rows,       // so that a prompt can resume anywhere
+    whole,         // and a restore brings back even those left behind, so that the rest land in their old cells
+    as_snapshots,  // which spares a device a wait after each batch, to copy them before they are overwritten
+};
+
 class Memory {
 public:
-    // The context must outlive the result. With `whole_windows`, a restore brings back even the keys that a window has
-    // left behind, so that the rest land in their old cells.
-    static std::unique_ptr<Memory> adapt(llama_context& context, bool whole_windows);
+    // The context must outlive the result.
+    static std::unique_ptr<Memory> adapt(llama_context& context, Windows windows);
     virtual ~Memory() = default;
 
     // False where the layout is unknown and each snapshot is a sequence's whole state, which is slower but right.

@@ -54,7 +54,8 @@ Model::Model(common_params& params, bool exact)
     : loaded_(load(params, exact)), batch_(loaded_->context()), capacity_(llama_n_ctx_seq(loaded_->context())) {
     const bool needs_chunks = uses_devices() ? exact : drifts_with_batching(description(), *loaded_->context());
     if (needs_chunks) chunk_ = batch_size();
-    memory_ = Memory::adapt(*loaded_->context(), needs_chunks);
+    const Windows usual = uses_devices() ? Windows::as_snapshots : Windows::as_rows;
+    memory_ = Memory::adapt(*loaded_->context(), needs_chunks ? Windows::whole : usual);
     // A table of learned positions has no rows past the trained length.
     if (description().pos_embd != nullptr)
         capacity_ = std::min<size_t>(capacity_, llama_model_n_ctx_train(&description()));

@@ -44,7 +44,6 @@ void RecurrentLeaf::copy_out(Sequence sequence, std::span<std::byte> snapshot) c
 }
 
 void RecurrentLeaf::restore(Sequence sequence, std::span<const std::byte> snapshot) {
-    if (snapshot.size() != bytes_) throw std::runtime_error("a snapshot does not fit this model");
     memory_.seq_rm(sequence, -1, -1);
     llama_batch_allocr allocator(1);
     llama_ubatch batch = allocator.ubatch_reserve(1, 1);

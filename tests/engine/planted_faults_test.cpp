@@ -91,6 +91,19 @@ TEST(SelfCheck, CatchesEachPlantedFault) {
     }
 }
 
+// A device rounds, so its way with windows is held to exact logits here, on the CPU.
+TEST(SelfCheck, PassesWithWindowsCachedAsSnapshots) {
+    common_params params = small_batches("gemma4");
+    model::Model model(params);
+    model.exchange_memory(nullptr);
+    model.exchange_memory(
+        model::Memory::adapt(const_cast<llama_context&>(model.context()), model::Windows::as_snapshots));
+    ASSERT_TRUE(model.memory().needs_snapshots());
+    const ScratchFolder folder;
+    for (const engine::CheckResult& result : engine::self_check(model, folder.path(), [](size_t, size_t) {}))
+        EXPECT_TRUE(result.passed && result.identical) << result.name;
+}
+
 // As reported against other engines: twenty prompts, each a shared system prompt and a long string of sixteen symbols,
 // sent twice and then with no cache. Returns how many gave other logits in some pass.
 size_t engram_prompts_that_differ(Fault fault) {

@@ -53,6 +53,10 @@ def test_an_architecture_is_exact_and_reuses(tmp_path, name):
     assert_exact_and_reused(verify(tmp_path, FOLDER / f"{name}.gguf"))
 
 
+def test_rwkv_is_exact_and_reuses(tmp_path):
+    assert_exact_and_reused(verify(tmp_path, tiny("rwkv7")))
+
+
 @pytest.mark.parametrize(
     "flags",
     [
