@@ -3,6 +3,7 @@
 #include <ggml-cpu.h>
 
 #include <algorithm>
+#include <vector>
 
 #include "kernels/matmul_kernel.h"
 #include "kernels/operator.h"
@@ -72,17 +73,21 @@ public:
 
     int64_t jobs() const { return header().groups * header().row_parts * header().column_parts; }
 
-    void run(int64_t job) const {
+    const std::byte* first_row_of(int64_t job) const {
+        const Piece piece = piece_of(std::min(job, jobs() - 1));
+        return piece.weights + piece.rows.begin * weights_.nb[1];
+    }
+
+    void run(int64_t job, const std::byte* next_rows) const {
         const Piece piece = piece_of(job);
         if (piece.rows.empty() || piece.columns.empty()) return;
-        const Piece next = piece_of(std::min(job + 1, jobs() - 1));
         kernel_.multiply({
             .type = weights_.type,
             .weights = piece.weights,
             .row_stride = weights_.nb[1],
             .depth = weights_.ne[0],
             .rows = piece.rows,
-            .next_rows = next.weights + next.rows.begin * weights_.nb[1],
+            .next_rows = next_rows,
             .columns = piece.columns,
             .chunk_stride = static_cast<size_t>(chunk_stride_),
         });
@@ -113,7 +118,7 @@ private:
     // Many jobs for each thread even out slow cores. Columns are cut only when rows run out, since each part unpacks
     // the weights again.
     Header cut(int64_t used, int threads) const {
-        constexpr int64_t kWorkInJob = 1 << 17;  // multiply-adds
+        constexpr int64_t kWorkInJob = 1 << 20;  // multiply-adds
         constexpr int64_t kMostJobsForThread = 64;
         constexpr int64_t kFewestColumns = 12;
         const int64_t outputs = ggml_nrows(&op_);
@@ -167,6 +172,17 @@ private:
     int64_t chunk_stride_;
 };
 
+// Products come in the same order for every token, so a thread can fetch its first rows of the next while it finishes
+// this one. The guess is never read, so it need not be valid memory.
+const std::byte* guess_rows_after(const std::byte* rows) {
+    constexpr int kBits = 13;
+    thread_local std::vector<const std::byte*> successors(size_t{1} << kBits);
+    thread_local size_t last = 0;
+    successors[last] = rows;
+    last = reinterpret_cast<uintptr_t>(rows) * 0x9e3779b97f4a7c15 >> (64 - kBits);
+    return successors[last] != nullptr ? successors[last] : rows;
+}
+
 bool accepts(const ggml_tensor& op) {
     // ggml runs a hinted product as a fast transform of each row, which is already invariant.
     const bool hadamard = op.op == GGML_OP_MUL_MAT && op.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
@@ -177,7 +193,16 @@ void run(ggml_tensor& op, const Worker& worker) {
     const Plan plan(op, worker.shared());
     plan.prepare_columns(worker.share_of(ggml_nrows(op.src[1])));
     if (worker.index() == 0) plan.group_columns(worker.count());
-    worker.distribute([&] { return plan.jobs(); }, [&](int64_t job) { plan.run(job); });
+    int64_t last_own_job = 0;
+    const std::byte* next_product = nullptr;
+    const auto count_jobs = [&] {
+        const Range own = worker.share_of(plan.jobs());
+        last_own_job = own.end - 1;
+        next_product = guess_rows_after(plan.first_row_of(own.begin));
+        return plan.jobs();
+    };
+    worker.distribute(count_jobs,
+                      [&](int64_t job) { plan.run(job, job == last_own_job ? next_product : plan.first_row_of(job + 1)); });
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ namespace {
 
 constexpr int64_t kTileRows = kPanels * kLanes;
 constexpr size_t kManyColumns = 64;
+constexpr int64_t kLead = 4608;  // bytes: about what arrives during one wait for memory
 constexpr int kDirectColumns = kTileColumns * 2 / 3;
 constexpr int64_t kColumnsInPass = 258;  // a multiple of every kTileColumns
 
@@ -72,15 +73,19 @@ HWY_NOINLINE void add_directly(const RowTile<Format>& rows, int64_t chunk, int p
                                size_t chunk_stride, Sums* sums) {
     Tile<Format::kCoding, 1, Columns> tile(columns, chunk * chunk_stride, sums, panel);
     Factors<Format::kCoding> factors;
-    unpack<Format>(rows.blocks(chunk, panel), rows.depth_of(chunk), factors,
+    Blocks blocks = rows.blocks(chunk, panel);
+    // Only a panel ahead, so that it is still in the first-level cache when its turn comes.
+    blocks.ahead = (panel + 1 < kPanels ? rows.rows + (panel + 1) * kLanes * rows.stride : rows.next) +
+                   chunk * kLanes * RowTile<Format>::kChunkBytes + kLead;
+    unpack<Format>(blocks, rows.depth_of(chunk), factors,
                    [&](int index, const auto& group) REPRISE_INLINE_LAMBDA { tile.add(index, &group); });
     tile.finish(&factors);
 }
 
 template <class Format, int Columns>
 void multiply_directly(const RowTile<Format>& rows, const Column* columns, size_t chunk_stride, Sums* sums) {
-    for (int64_t chunk = 0; chunk * kChunk < rows.depth; ++chunk) {
-        for (int panel = 0; panel < kPanels; ++panel)
+    for (int panel = 0; panel < kPanels; ++panel) {
+        for (int64_t chunk = 0; chunk * kChunk < rows.depth; ++chunk)
             add_directly<Format, Columns>(rows, chunk, panel, columns, chunk_stride, sums);
     }
 }
