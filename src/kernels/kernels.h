@@ -14,7 +14,7 @@ struct ggml_tensor;
 namespace reprise::kernels {
 
 // Part of the cache's identity. Raise it with any change that alters a bit of any result.
-constexpr int kArithmeticVersion = 1;
+constexpr int kArithmeticVersion = 2;
 
 // Replaces ggml's CPU operators with ours and removes its weight repacking. Call before a model is loaded.
 void install();

@@ -201,8 +201,9 @@ void run(ggml_tensor& op, const Worker& worker) {
         next_product = guess_rows_after(plan.first_row_of(own.begin));
         return plan.jobs();
     };
-    worker.distribute(count_jobs,
-                      [&](int64_t job) { plan.run(job, job == last_own_job ? next_product : plan.first_row_of(job + 1)); });
+    worker.distribute(count_jobs, [&](int64_t job) {
+        plan.run(job, job == last_own_job ? next_product : plan.first_row_of(job + 1));
+    });
 }
 
 }  // namespace

@@ -175,6 +175,10 @@ public:
             for_each([&](int c, int p) REPRISE_INLINE_LAMBDA {
                 const Ints activations = broadcast_word(inputs_[c]->codes + index * C.group + 4 * quad);
                 dots[c][p] = add_quad<C>(dots[c][p], groups[p].codes[quad], activations);
+#if HWY_TARGET == HWY_AVX2
+                // The optimiser would otherwise put off all the additions, and spill each product meanwhile.
+                asm volatile("" : "+x"(dots[c][p].raw));
+#endif
             });
         }
         for_each([&](int c, int p) REPRISE_INLINE_LAMBDA {

@@ -47,6 +47,13 @@ HWY_INLINE Floats gated(Floats x, Floats y) {
     return hn::Div(x, hn::Add(hn::Set(kF32, 1), hn::Exp(kF32, bounded)));
 }
 
+// With the usual tanh approximation, which is x * sigmoid(2u) for tanh(u).
+HWY_INLINE Floats gelu(Floats x) {
+    constexpr float kTwiceRootOfTwoOverPi = 1.5957691216F;
+    const Floats cubic = hn::MulAdd(hn::Mul(x, x), hn::Set(kF32, 0.044715F), hn::Set(kF32, 1));
+    return gated(x, hn::Mul(hn::Mul(x, hn::Set(kF32, kTwiceRootOfTwoOverPi)), cubic));
+}
+
 void normalise(const ggml_tensor& op, const Worker& worker) {
     for_each_row(op, worker, [&](float* out, const float* in, const float*) HWY_ATTR {
         Floats squares = hn::Zero(kF32);
@@ -67,6 +74,8 @@ void run_rowwise(ggml_tensor& op, const Worker& worker) {
         map(op, worker, [](Floats a, Floats b) HWY_ATTR { return hn::Add(a, b); });
     } else if (op.op == GGML_OP_MUL) {
         map(op, worker, [](Floats a, Floats b) HWY_ATTR { return hn::Mul(a, b); });
+    } else if (op.op == GGML_OP_GLU && ggml_get_glu_op(&op) == GGML_GLU_OP_GEGLU) {
+        map(op, worker, [](Floats gate, Floats up) HWY_ATTR { return hn::Mul(gelu(gate), up); });
     } else if (op.op == GGML_OP_GLU) {
         map(op, worker, [](Floats gate, Floats up) HWY_ATTR { return hn::Mul(gated(gate, gate), up); });
     } else if (ggml_get_unary_op(&op) == GGML_UNARY_OP_SILU) {
@@ -89,7 +98,9 @@ bool is_covered(const ggml_tensor& op) {
         case GGML_OP_RMS_NORM:
         case GGML_OP_ADD:
         case GGML_OP_MUL: return true;
-        case GGML_OP_GLU: return ggml_get_glu_op(&op) == GGML_GLU_OP_SWIGLU && op.src[1] != nullptr;
+        case GGML_OP_GLU:
+            return (ggml_get_glu_op(&op) == GGML_GLU_OP_SWIGLU || ggml_get_glu_op(&op) == GGML_GLU_OP_GEGLU) &&
+                   op.src[1] != nullptr;
         case GGML_OP_UNARY:
             return ggml_get_unary_op(&op) == GGML_UNARY_OP_SILU || ggml_get_unary_op(&op) == GGML_UNARY_OP_SIGMOID;
         default: return false;

@@ -1,4 +1,5 @@
 #include <functional>
+#include <numbers>
 
 #include "kernels/graph.h"
 
@@ -36,6 +37,9 @@ TEST_P(Rowwise, ActivationsMatchDoublePrecision) {
     static_cast<float*>(a->data)[0] = -200;
     expect(ggml_silu(context, a), a, [](double x, double) { return x * sigmoid(x); });
     expect(ggml_swiglu_split(context, a, b), b, [](double x, double y) { return x * sigmoid(x) * y; });
+    expect(ggml_geglu_split(context, a, b), b, [](double x, double y) {
+        return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) * y;
+    });
 }
 
 TEST_P(Rowwise, NormsMatchDoublePrecision) {
