@@ -20,7 +20,7 @@ SOURCES = $(shell find src tests bench -name '*.cpp' -o -name '*.h')
 
 compile = $(VENV)/bin/cmake --build $(BUILD) -j $(JOBS) --target
 
-.PHONY: all run test lint format sanitize test-neon bench peer configure tools unit-tests clean
+.PHONY: all run test lint format sanitize test-neon test-agents test-upstream bench peer configure tools unit-tests clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
@@ -59,6 +59,14 @@ test-neon: configure
 	$(VENV)/bin/cmake -S tests/neon -B build-neon -G Ninja
 	$(VENV)/bin/cmake --build build-neon -j $(JOBS)
 	qemu-aarch64 -L /usr/aarch64-linux-gnu build-neon/kernel-tests --gtest_brief=1
+
+# Needs npm, and Linux's user namespaces.
+test-agents: all $(MODELS)/qwen35-tiny.gguf
+	$(PYTHON) -m tools.agents --build $(BUILD) $(ARGS)
+
+test-upstream: all peer $(VENV)/dev-installed $(MODELS)/qwen35-tiny.gguf
+	$(PYTHON) -m pip install --quiet filelock requests wget
+	$(PYTHON) -m tools.upstream_tests --build $(BUILD) $(ARGS)
 
 # PEER may name other builds of llama-bench, such as ik_llama.cpp's.
 bench: all tools peer $(BENCH_MODELS)

@@ -1,7 +1,11 @@
 """Seeded text and conversations, for tests and benchmarks that must run without any data set."""
 
+import json
 import random
+from collections.abc import Sequence
 from typing import Any
+
+from tools.server import Server
 
 Messages = list[dict[str, Any]]
 
@@ -23,6 +27,22 @@ def message(role: str, content: Any, **more: Any) -> dict[str, Any]:
 
 def user(content: Any) -> dict[str, Any]:
     return message("user", content)
+
+
+def scripted(server: Server, text: str = "", calls: Sequence[tuple[str, dict[str, Any]]] = ()) -> dict[str, Any]:
+    """Settings that make any model with Qwen3.5's template give this reply, after a thought, in its usual tokens."""
+    written = [
+        f"<tool_call>\n<function={name}>\n"
+        + "".join(
+            f"<parameter={key}>\n{v if isinstance(v, str) else json.dumps(v)}\n</parameter>\n"
+            for key, v in given.items()
+        )
+        + "</function>\n</tool_call>"
+        for name, given in calls
+    ]
+    reply = "\n\n".join(filter(None, [text, "\n".join(written)]))
+    tokens = server.post("/tokenize", {"content": f"Let me see.\n</think>\n\n{reply}"})["tokens"]
+    return {"grammar": "root ::= " + " ".join(f"<[{token}]>" for token in tokens)}
 
 
 def agent_run(turns: int = 14, seed: int = 1) -> Messages:

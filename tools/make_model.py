@@ -24,6 +24,7 @@ QWEN_VOCAB = ("ggml-vocab-qwen35.gguf", "Qwen3.5-4B.jinja")
 GEMMA_VOCAB = ("ggml-vocab-gemma-4.gguf", "google-gemma-4-31B-it.jinja")
 LLAMA_VOCAB = ("ggml-vocab-llama-bpe.gguf", "meta-llama-Llama-3.1-8B-Instruct.jinja")
 QWEN_MARKERS = ["<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<think>", "</think>"]
+QWEN_MARKERS += ["<|fim_prefix|>", "<|fim_middle|>", "<|fim_suffix|>"]
 END_OF_TURN = ["<|im_end|>", "<turn|>", "<|eot_id|>"]
 
 

@@ -8,13 +8,19 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
 
 
 class RefusedError(RuntimeError):
@@ -29,9 +35,7 @@ class Server:
         self.start()
 
     def start(self) -> None:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         with self.log.open("ab") as sink:
             self.process = subprocess.Popen(
@@ -73,16 +77,19 @@ class Server:
         with self.open(path, None) as reply:
             return json.load(reply)
 
-    def post(self, path: str, body: dict[str, Any]) -> Any:
-        with self.open(path, json.dumps(body).encode()) as reply:
+    def post(self, path: str, body: dict[str, Any], headers: dict[str, str] | None = None) -> Any:
+        with self.open(path, json.dumps(body).encode(), headers) as reply:
             return json.load(reply)
 
-    def stream(self, path: str, body: dict[str, Any]) -> Iterator[Any]:
+    def stream(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
         """The reply's events. Closing the iterator hangs up."""
         with self.open(path, json.dumps(body | {"stream": True}).encode()) as reply:
             for line in reply:
                 if line.startswith(b"data: {"):
                     yield json.loads(line.removeprefix(b"data: "))
+
+    def resident_mib(self) -> float:
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
 
     def tokens(self, body: dict[str, Any]) -> list[int]:
         prompt = self.post("/apply-template", body)["prompt"]

@@ -1,46 +1,57 @@
-// OpenAI's chat completions, and /apply-template, which shows the prompt that they would make.
+// OpenAI's chat completions, into whose terms the other chat dialects translate their requests.
 #include <memory>
+#include <mutex>
+#include <set>
 
 #include "api/generation.h"
 
 namespace reprise::api {
-namespace {
 
-common_json join_choices(std::vector<common_json> replies) {
-    common_json joined = std::move(replies.front());
-    common_json& usage = joined["usage"];
-    for (common_json& other : std::span(replies).subspan(1)) {
-        joined["choices"].push_back(std::move(other["choices"][0]));
-        for (const char* count : {"completion_tokens", "total_tokens"}) {
-            usage[count] = usage[count].get<int64_t>() + other["usage"]["completion_tokens"].get<int64_t>();
-        }
-    }
-    return joined;
-}
-
-}  // namespace
-
-void chat_completions(const Exchange& exchange) {
+void generate_chat(const Exchange& exchange, json chat, Dialect dialect) {
     const Service& service = exchange.service;
-    const auto body = std::make_shared<const common_json>(exchange.body());
-    const Scope scope = scope_of(*body);
-    chat::Rendered rendered = service.renderer.render(*body);
+    const auto body = std::make_shared<const json>(std::move(chat));
+    const Scope scope = scope_of(exchange, *body);
+    chat::Rendered rendered = service.renderer().render(*body);
+    check_size_of_text(service, rendered.text.size());
 
-    Generation generation = {Dialect::chat_completions,
-                             {prompt_from(scope, service.renderer.tokenize(scope, rendered))}};
+    Generation generation = {std::move(dialect), {prompt_from(scope, service.renderer().tokenize(scope, rendered))}};
     generation.session = std::move(rendered.session);
-    generation.join = join_choices;
     generation.on_answer = [&service, body, scope, keys = generation.prompts.front().keys](
                                const common_chat_msg& answer, int slot) {
-        service.engine.anticipate({scope, keys, slot, [&renderer = service.renderer, body, scope, answer] {
-                                       return prompt_from(scope, renderer.forecast(scope, *body, answer));
-                                   }});
+        service.engine().anticipate({scope, keys, slot, [&renderer = service.renderer(), body, scope, answer] {
+                                         return prompt_from(scope, renderer.forecast(scope, *body, answer));
+                                     }});
     };
     generate(exchange, rendered.settings, std::move(generation));
 }
 
+void count_tokens(const Exchange& exchange, const json& chat) {
+    const chat::Rendered rendered = exchange.service.renderer().render(chat);
+    check_size_to_tokenize(rendered.text.size());
+    const Keys keys = exchange.service.renderer().tokenize(scope_of(exchange, chat), rendered).keys;
+    json reply = {{"object", "response.input_tokens"}, {"input_tokens", keys.size()}};
+    if (chat.value("return_tokens", false)) reply["tokens"] = llama_tokens(keys.begin(), keys.end());
+    exchange.reply(reply);
+}
+
+void note_skipped_tool(const std::string& type) {
+    constexpr size_t kMostNotes = 32;
+    static std::mutex mutex;
+    static std::set<std::string> noted;
+    const std::string name = json(type.substr(0, 64)).dump_safe();
+    const std::scoped_lock lock(mutex);
+    if (noted.size() < kMostNotes && noted.insert(name).second)
+        LOG_INF("leaving out tools of type %s: the model is given only functions\n", name.c_str());
+}
+
+void chat_completions(const Exchange& exchange) {
+    generate_chat(exchange, exchange.body(), {TASK_RESPONSE_TYPE_OAI_CHAT});
+}
+
+void count_chat_tokens(const Exchange& exchange) { count_tokens(exchange, exchange.body()); }
+
 void apply_template(const Exchange& exchange) {
-    exchange.reply({{"prompt", exchange.service.renderer.render(exchange.body()).settings.at("prompt")}});
+    exchange.reply({{"prompt", exchange.service.renderer().render(exchange.body()).text}});
 }
 
 }  // namespace reprise::api

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "api/errors.h"
-#include "api/reply.h"
+#include "api/llama_reply.h"
 #include "chat/settings.h"
 
 namespace reprise::api {
@@ -20,7 +20,7 @@ void refuse_unless(bool acceptable, const std::string& message) {
 task_params checked_settings(const Service& service, const json& settings, const Generation& generation) {
     constexpr int kMostProbabilities = 1000;
     constexpr size_t kMostStops = 256;
-    task_params params = chat::parse_settings(service.model.vocabulary(), service.params, settings, generation.session);
+    task_params params = chat::parse_settings(service.vocabulary(), service.params, settings, generation.session);
     refuse_unless(params.lora.empty(), "lora is not implemented");
     refuse_unless(params.n_indent == 0, "n_indent is not implemented");
     refuse_unless(params.t_max_predict_ms <= 0, "t_max_predict_ms is not implemented");
@@ -28,13 +28,14 @@ task_params checked_settings(const Service& service, const json& settings, const
                   "at most " + std::to_string(kMostProbabilities) + " probabilities can be given for a token");
     refuse_unless(params.antiprompt.size() <= kMostStops,
                   "at most " + std::to_string(kMostStops) + " stop strings can be given");
+    refuse_unless(params.n_cmpl == 1 || !generation.dialect.make_reply, "this route gives one choice");
     // These size buffers, and can never reach further back than the context does.
     for (int32_t* reach : {&params.sampling.penalty_last_n, &params.sampling.dry_penalty_last_n}) {
-        *reach = std::min(*reach, static_cast<int32_t>(service.model.capacity()));
+        *reach = std::min(*reach, static_cast<int32_t>(service.capacity()));
     }
     params.sampling.backend_sampling = false;
 
-    params.res_type = generation.dialect == Dialect::llama ? TASK_RESPONSE_TYPE_NONE : TASK_RESPONSE_TYPE_OAI_CHAT;
+    params.res_type = generation.dialect.format;
     params.oaicompat_model = service.model_name();
     params.oaicompat_cmpl_id = gen_chatcmplid();
     return params;
@@ -50,92 +51,123 @@ engine::Request request_for(const engine::Prompt& prompt, const task_params& par
     return request;
 }
 
+std::unique_ptr<Reply> reply_for(const Service& service, const task_params& params, const Generation& generation,
+                                 const Keys& prompt) {
+    if (generation.dialect.make_reply) return generation.dialect.make_reply(params, generation.session);
+    const bool repeats_prompt = params.res_type == TASK_RESPONSE_TYPE_NONE || params.verbose;
+    const llama_tokens tokens = repeats_prompt ? llama_tokens(prompt.begin(), prompt.end()) : llama_tokens();
+    return std::make_unique<LlamaReply>(params, generation.session,
+                                        common_detokenize(&service.vocabulary(), tokens, true));
+}
+
 // The requests of one exchange, from their submission until all are answered or the client goes away.
 class Run {
 public:
     Run(const Exchange& exchange, const task_params& params, Generation generation,
         std::vector<engine::Request> requests)
-        : generation_(std::move(generation)),
+        : service_(exchange.service),
+          generation_(std::move(generation)),
           is_closed_(exchange.request.is_connection_closed),
           ping_interval_(params.sse_ping_interval),
+          is_streamed_(params.stream),
           unfinished_(requests.size()),
-          ticket_(exchange.service.engine.submit(std::move(requests))) {
+          ticket_(service_.engine().submit(std::move(requests))) {
         for (const engine::Prompt& prompt : generation_.prompts) {
-            const bool repeats_prompt = generation_.dialect == Dialect::llama || params.verbose;
-            const llama_tokens tokens =
-                repeats_prompt ? llama_tokens(prompt.keys.begin(), prompt.keys.end()) : llama_tokens();
-            const std::string text = common_detokenize(&exchange.service.model.vocabulary(), tokens, true);
             for (int choice = 0; choice < params.n_cmpl; ++choice)
-                replies_.emplace_back(params, generation_.session, text);
+                replies_.push_back(reply_for(service_, params, generation_, prompt.keys));
         }
     }
 
-    std::optional<json> collect() {
-        std::vector<json> whole(replies_.size());
-        const auto keep = [&](size_t choice, json reply) { whole[choice] = std::move(reply); };
-        if (!pump(keep, [] {})) return std::nullopt;
-        return whole.size() == 1 ? std::move(whole.front()) : generation_.join(std::move(whole));
+    bool is_finished() const { return unfinished_ == 0; }
+
+    // Returns at the end, when the client has gone (with false), or when it is time for a sign of life.
+    bool advance(const std::function<bool(const std::string&)>& write) {
+        constexpr std::chrono::milliseconds kPoll(20);
+        for (auto last_write = Clock::now(); !is_finished();) {
+            if (ping_interval_.count() > 0 && Clock::now() >= last_write + ping_interval_) break;
+            const std::optional<engine::Event> event = ticket_.next(kPoll);
+            if (is_closed_()) return false;
+            const std::string text = event ? on(*event) : "";
+            if (text.empty()) continue;
+            if (!write(text)) return false;
+            last_write = Clock::now();
+        }
+        return true;
     }
 
-    bool stream(httplib::DataSink& sink) {
-        Clock::time_point last_write = Clock::now();
+    json whole() {
+        std::vector<json> all;
+        all.reserve(replies_.size());
+        for (const auto& reply : replies_) all.push_back(reply->take_whole());
+        if (all.size() == 1) return std::move(all.front());
+        if (generation_.dialect.format == TASK_RESPONSE_TYPE_NONE) return all;
+        return join_choices(std::move(all), replies_.size() / generation_.prompts.size());
+    }
+
+    // The body of a reply whose headers have gone. Unless it is streamed, white space keeps the client waiting.
+    bool write_body(httplib::DataSink& sink) {
         const auto write = [&](const std::string& text) {
-            if (text.empty()) return;
-            is_broken_ |= !sink.write(text.data(), text.size());
-            last_write = Clock::now();
+            return text.empty() || sink.write(text.data(), text.size());
         };
-        const auto keep_alive = [&] {
-            if (ping_interval_.count() > 0 && Clock::now() >= last_write + ping_interval_) write(":\n\n");
-        };
+        Reply& first = *replies_.front();
         try {
-            if (!pump([&](size_t, const json& chunks) { write(format_oai_sse(chunks)); }, keep_alive)) return false;
-            if (generation_.dialect != Dialect::llama) write("data: [DONE]\n\n");
+            bool is_open = write(is_streamed_ ? first.opening(generation_.prompts.front().keys.size()) : " ");
+            while (is_open && !is_finished())
+                is_open = advance(write) && (is_finished() || write(is_streamed_ ? first.keep_alive() : " "));
+            if (!is_open) return false;
+            write(is_streamed_ ? first.closing() : whole().dump_safe());
         } catch (const std::exception&) {
-            write(format_oai_sse(error_body(std::current_exception())));
+            // A body that breaks off is an error to any client; one that ends with a 200 would not be.
+            if (!is_streamed_) return false;
+            write(first.failure(std::current_exception()));
         }
         sink.done();
         return true;
     }
 
 private:
-    // False if the client went away.
-    bool pump(const std::function<void(size_t, json)>& deliver, const std::function<void()>& meanwhile) {
-        constexpr std::chrono::milliseconds kPoll(20);
-        while (unfinished_ > 0) {
-            const std::optional<engine::Event> event = ticket_.next(kPoll);
-            if (is_broken_ || is_closed_()) return false;
-            meanwhile();
-            if (!event) continue;
-            Reply& reply = replies_[event->choice];
-            std::optional<json> content = reply.on(*event);
-            // Before the client hears, so that its next request cannot come first.
-            if (reply.finished() && replies_.size() == 1 && generation_.on_answer)
-                generation_.on_answer(reply.message(), event->stats.slot);
-            if (content) deliver(event->choice, std::move(*content));
-            if (!reply.finished()) continue;
-            LOG_INF("slot %d: %s\n", event->stats.slot, engine::summary(event->stats).c_str());
-            --unfinished_;
-        }
-        return true;
+    std::string on(const engine::Event& event) {
+        Reply& reply = *replies_[event.choice];
+        std::string text = reply.on(event);
+        if (!reply.finished()) return text;
+        // Before the client hears, so that its next request cannot come first.
+        if (replies_.size() == 1 && generation_.on_answer) generation_.on_answer(reply.message(), event.stats.slot);
+        LOG_INF("slot %d: %s\n", event.stats.slot, engine::summary(event.stats).c_str());
+        service_.metrics.note_answer(event.stats);
+        --unfinished_;
+        return text;
     }
 
+    const Service& service_;
     Generation generation_;
     std::function<bool()> is_closed_;
-    bool is_broken_ = false;
     std::chrono::seconds ping_interval_;
+    bool is_streamed_;
     size_t unfinished_;
     engine::Ticket ticket_;
-    std::vector<Reply> replies_;
+    std::vector<std::unique_ptr<Reply>> replies_;
 };
 
 }  // namespace
 
-Scope scope_of(const json& body) {
-    const json salt = body.value("cache_salt", json());
-    refuse_unless(salt.is_null() || salt.is_string(), "cache_salt must be a string");
-    return salt.is_null()
-               ? Scope()
-               : store::hex(std::as_bytes(std::span<const uint8_t>(store::digest_of(salt.get<std::string>()))));
+Scope scope_of(const Exchange& exchange, const json& body) {
+    if (!body.contains("cache_salt")) return exchange.tenant;
+    refuse_unless(body.at("cache_salt").is_string(), "cache_salt must be a string");
+    const store::Digest salt = store::digest_of(body.at("cache_salt").get<std::string>());
+    return exchange.tenant + store::hex(std::as_bytes(std::span(salt)));
+}
+
+void check_size_of_text(const Service& service, size_t bytes) {
+    // Real text has three to five bytes for each token.
+    constexpr size_t kUsualBytes = 4;
+    constexpr size_t kMostBytes = 16;
+    constexpr size_t kQuickToTokenize = size_t{256} << 10;
+    if (bytes > kMostBytes * service.capacity() + kQuickToTokenize)
+        throw engine::PromptTooLong(bytes / kUsualBytes, service.capacity());
+}
+
+void check_size_to_tokenize(size_t bytes) {
+    refuse_unless(bytes <= size_t{16} << 20, "at most 16 MiB of text can be tokenized at once");
 }
 
 engine::Prompt prompt_from(const Scope& scope, chat::Tokenized tokenized) {
@@ -153,13 +185,13 @@ void generate(const Exchange& exchange, const json& settings, Generation generat
         }
     }
     const auto run = std::make_shared<Run>(exchange, params, std::move(generation), std::move(requests));
-    if (params.stream) {
-        exchange.response.set_header("Cache-Control", "no-cache");
-        exchange.response.set_chunked_content_provider(
-            "text/event-stream", [run](size_t, httplib::DataSink& sink) { return run->stream(sink); });
-    } else if (const std::optional<json> whole = run->collect()) {
-        exchange.reply(*whole);
-    }
+    // A reply that is not streamed keeps its status open for as long as a client can be expected to wait in silence.
+    if (!params.stream && !run->advance({})) return;
+    if (run->is_finished()) return exchange.reply(run->whole());
+    exchange.response.set_header("Cache-Control", "no-cache");
+    exchange.response.set_chunked_content_provider(
+        params.stream ? "text/event-stream" : kJsonType,
+        [run](size_t, httplib::DataSink& sink) { return run->write_body(sink); });
 }
 
 }  // namespace reprise::api

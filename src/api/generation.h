@@ -2,30 +2,45 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "api/reply.h"
 #include "api/service.h"
 
 namespace reprise::api {
 
-enum class Dialect : uint8_t { llama, chat_completions };
+struct Dialect {
+    task_response_type format = TASK_RESPONSE_TYPE_NONE;
+    // For the formats that LlamaReply does not write, which have one choice. Not kept after generate() returns.
+    std::function<std::unique_ptr<Reply>(const task_params&, const common_chat_session&)> make_reply;
+};
 
 struct Generation {
-    Dialect dialect = Dialect::llama;
+    Dialect dialect;
     std::vector<engine::Prompt> prompts;
     common_chat_session session;
-    // Joins the replies of several choices, when they are not streamed.
-    std::function<common_json(std::vector<common_json>)> join;
     // Told of a single answer once it is whole, and of the slot that gave it.
     std::function<void(const common_chat_msg&, int slot)> on_answer;
 };
 
-// The cache's scope for a request.
-Scope scope_of(const common_json& body);
+// The cache's scope for a request: its API key's, and within that its cache_salt's.
+Scope scope_of(const Exchange& exchange, const json& body);
 engine::Prompt prompt_from(const Scope& scope, chat::Tokenized tokenized);
 
+// Tokenizing is slow, so these refuse a text by its bytes: one that is far too long for the context, or for any.
+void check_size_of_text(const Service& service, size_t bytes);
+void check_size_to_tokenize(size_t bytes);
+
 // `settings` are in /completion's terms. Whatever is wrong with them is thrown before anything is computed or sent.
-void generate(const Exchange& exchange, const common_json& settings, Generation generation);
+void generate(const Exchange& exchange, const json& settings, Generation generation);
+
+// `chat` is a request in the terms of chat completions.
+void generate_chat(const Exchange& exchange, json chat, Dialect dialect);
+// Replies with the prompt's length, and its tokens too if the request has "return_tokens".
+void count_tokens(const Exchange& exchange, const json& chat);
+// Logs, once for each type, that a tool which only a hosted service could run was left out.
+void note_skipped_tool(const std::string& type);
 
 }  // namespace reprise::api

@@ -8,74 +8,51 @@ namespace reprise::api {
 namespace {
 
 constexpr size_t kMostBodyMiB = 64;
-constexpr int kMostDepth = 128;
-constexpr const char* kJson = "application/json; charset=utf-8";
+// More than the engine queues, so that it is the engine that says when it is full.
+constexpr size_t kMostConnections = 512;
 
-void send_error(httplib::Response& response, const common_json& body) {
-    response.status = body.at("error").at("code").get<int>();
-    response.set_content(body.dump_safe(), kJson);
+void refuse(const httplib::Request& request, httplib::Response& response, const Refusal& refusal) {
+    const bool for_anthropic = request.path.find("/v1/messages") != std::string::npos;
+    response.status = refusal.status;
+    response.set_content((for_anthropic ? in_anthropic_terms(refusal) : in_llama_terms(refusal)).dump_safe(),
+                         kJsonType);
 }
 
-// Templates and schemas are walked by recursion, which a deep enough value would take off the end of the stack.
-void check_depth(std::string_view text) {
-    int depth = 0;
-    bool in_string = false;
-    for (size_t i = 0; i < text.size(); ++i) {
-        if (text[i] == '"') in_string = !in_string;
-        if (in_string) {
-            i += text[i] == '\\' ? 1 : 0;
-        } else if (text[i] == '[' || text[i] == '{') {
-            if (++depth > kMostDepth)
-                throw std::invalid_argument("the JSON is nested more than " + std::to_string(kMostDepth) + " deep");
-        } else if (text[i] == ']' || text[i] == '}') {
-            --depth;
-        }
+// A thread for each connection, and some more to tell those over the limit that they are.
+class Connections final : public httplib::TaskQueue {
+public:
+    explicit Connections(std::atomic<size_t>& open) : open_(open) {}
+
+    bool enqueue(std::function<void()> serve) override {
+        return threads_.enqueue([this, serve = std::move(serve)] {
+            ++open_;
+            serve();
+            --open_;
+        });
     }
-}
+    void shutdown() override { threads_.shutdown(); }
 
-bool is_loopback_name(std::string_view host) {
-    const bool is_address = host.find_first_not_of("0123456789.") == std::string_view::npos;
-    return host == "localhost" || host.ends_with(".localhost") || host == "::1" ||
-           (is_address && host.starts_with("127."));
-}
-
-std::string_view without_port(std::string_view host) {
-    return host.starts_with('[') ? host.substr(1, host.find(']') - 1) : host.substr(0, host.find(':'));
-}
-
-// Any web page can make a browser send requests to this machine, directly or by pointing its own name here.
-bool is_from_a_foreign_page(const httplib::Request& request, bool is_loopback) {
-    const std::string host = request.get_header_value("Host");
-    const std::string origin = request.get_header_value("Origin");
-    if (is_loopback && !host.empty() && !is_loopback_name(without_port(host))) return true;
-    return !origin.empty() && !origin.ends_with("://" + host);
-}
+private:
+    std::atomic<size_t>& open_;
+    httplib::ThreadPool threads_{4, 2 * kMostConnections, kMostConnections};
+};
 
 }  // namespace
 
-common_json Exchange::body() const {
-    check_depth(request.body);
-    common_json parsed = common_json::parse(request.body);
-    if (!parsed.is_object()) throw std::invalid_argument("the request's body must be a JSON object");
-    return parsed;
-}
-
-void Exchange::reply(const common_json& content) const { response.set_content(content.dump_safe(), kJson); }
-
-HttpServer::HttpServer(const common_params& params) : server_(std::make_unique<httplib::Server>()), port_(params.port) {
-    // More than the engine queues, so that it is the engine that says when it is full.
-    constexpr size_t kMostThreads = 512;
+HttpServer::HttpServer(const common_params& params)
+    : server_(std::make_unique<httplib::Server>()), access_(params), port_(params.port) {
+    constexpr int kMostSecondsOfSilence = 60;  // in the middle of sending a request
     if (params.hostnames.size() != 1) throw std::runtime_error("--host with several addresses is not implemented");
     const std::string& host = params.hostnames.front();
-    server_->new_task_queue = [] { return new httplib::ThreadPool(4, kMostThreads); };
+    server_->new_task_queue = [this] { return new Connections(connections_); };
     server_->set_payload_max_length(kMostBodyMiB << 20);
-    server_->set_read_timeout(params.timeout_read);
+    server_->set_read_timeout(std::min(params.timeout_read, kMostSecondsOfSilence));
     server_->set_write_timeout(params.timeout_write);
     server_->set_tcp_nodelay(true);
     // The library's default would let a second server take the same port unnoticed.
     server_->set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
-    add_guards(is_loopback_name(host));
-    add_routes();
+    add_guards();
+    add_routes(params.api_prefix);
 
     if (params.port == 0) port_ = server_->bind_to_any_port(host);
     if (params.port == 0 ? port_ < 0 : !server_->bind_to_port(host, port_)) {
@@ -94,37 +71,61 @@ void HttpServer::stop() {
     thread_.join();
 }
 
-void HttpServer::add_routes() {
-    const auto to = [this](void (*route)(const Exchange&)) {
+void HttpServer::add_routes(const std::string& prefix) {
+    using Route = void (*)(const Exchange&);
+    const auto to = [this](Route route) {
         return [this, route](const httplib::Request& request, httplib::Response& response) {
+            const std::optional<Scope> tenant = route == health ? Scope() : access_.tenant_of(request);
+            if (!tenant) throw HttpError(401, "Invalid API Key");
             const Service* service = service_;
             if (service == nullptr) throw HttpError(503, "Loading model");
-            route({*service, request, response});
+            route({*service, request, response, *tenant});
         };
     };
-    for (const char* path : {"/health", "/v1/health"}) server_->Get(path, to(health));
-    for (const char* path : {"/models", "/v1/models"}) server_->Get(path, to(list_models));
-    for (const char* path : {"/completion", "/completions"}) server_->Post(path, to(completion));
-    for (const char* path : {"/chat/completions", "/v1/chat/completions"}) server_->Post(path, to(chat_completions));
-    server_->Post("/tokenize", to(tokenize));
-    server_->Post("/detokenize", to(detokenize));
-    server_->Post("/apply-template", to(apply_template));
-    server_->Get("/props", to(properties));
-    server_->Get("/slots", to(list_slots));
-    server_->Post("/slots/:id", to(act_on_slot));
+    const auto get = [&](const std::string& path, Route route) { server_->Get(prefix + path, to(route)); };
+    const auto post = [&](const std::string& path, Route route) { server_->Post(prefix + path, to(route)); };
+    for (const std::string version : {"", "/v1"}) {
+        get(version + "/health", health);
+        get(version + "/models", list_models);
+        post(version + "/chat/completions", chat_completions);
+        post(version + "/chat/completions/input_tokens", count_chat_tokens);
+        post(version + "/responses", responses);
+        post(version + "/responses/input_tokens", count_response_tokens);
+        post(version + "/embeddings", embeddings);
+    }
+    post("/v1/completions", text_completions);
+    post("/v1/messages", messages);
+    post("/v1/messages/count_tokens", count_message_tokens);
+    post("/completion", completion);
+    post("/completions", completion);
+    post("/infill", infill);
+    post("/embedding", embeddings);
+    post("/tokenize", tokenize);
+    post("/detokenize", detokenize);
+    post("/apply-template", apply_template);
+    get("/props", properties);
+    get("/metrics", metrics);
+    get("/slots", list_slots);
+    post("/slots/:id", act_on_slot);
 }
 
-void HttpServer::add_guards(bool is_loopback) {
+void HttpServer::add_guards() {
     using Outcome = httplib::Server::HandlerResponse;
-    server_->set_pre_request_handler([is_loopback](const httplib::Request& request, httplib::Response& response) {
-        if (!is_from_a_foreign_page(request, is_loopback)) return Outcome::Unhandled;
-        send_error(
-            response,
-            error_body(403, "the request's Origin or Host is not this server; web pages elsewhere may not use it"));
+    server_->set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& response) {
+        if (connections_ > kMostConnections) {
+            refuse(request, response,
+                   {503, "there are more than " + std::to_string(kMostConnections) + " connections"});
+        } else if (!access_.admits_page(request, response)) {
+            refuse(request, response, {403, "the request's Origin or Host is not this server; see --cors-origins"});
+        } else if (request.method != "OPTIONS") {
+            return Outcome::Unhandled;
+        }
         return Outcome::Handled;
     });
-    server_->set_exception_handler([](const httplib::Request&, httplib::Response& response,
-                                      const std::exception_ptr& error) { send_error(response, error_body(error)); });
+    server_->set_exception_handler(
+        [](const httplib::Request& request, httplib::Response& response, const std::exception_ptr& error) {
+            refuse(request, response, refusal_for(error));
+        });
     server_->set_error_handler([](const httplib::Request& request, httplib::Response& response) {
         if (!response.body.empty()) return;
         std::string message = httplib::status_message(response.status);
@@ -133,7 +134,7 @@ void HttpServer::add_guards(bool is_loopback) {
             message = "the body is over " + std::to_string(kMostBodyMiB) +
                       " MiB, or over 1 MiB without Content-Type: application/json";
         }
-        send_error(response, error_body(response.status, message));
+        refuse(request, response, {response.status, message});
     });
 }
 

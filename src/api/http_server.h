@@ -5,6 +5,7 @@
 #include <memory>
 #include <thread>
 
+#include "api/access.h"
 #include "api/service.h"
 
 namespace httplib {
@@ -16,6 +17,7 @@ namespace reprise::api {
 class HttpServer {
 public:
     // Listens at once, and answers 503 until open() is called. Throws std::runtime_error if the address is not free.
+    // `params` must outlive it.
     explicit HttpServer(const common_params& params);
     HttpServer(const HttpServer&) = delete;
     HttpServer& operator=(const HttpServer&) = delete;
@@ -28,10 +30,12 @@ public:
     void stop();
 
 private:
-    void add_routes();
-    void add_guards(bool is_loopback);
+    void add_routes(const std::string& prefix);
+    void add_guards();
 
     std::unique_ptr<httplib::Server> server_;
+    Access access_;
+    std::atomic<size_t> connections_ = 0;
     std::atomic<const Service*> service_ = nullptr;
     int port_;
     std::thread thread_;

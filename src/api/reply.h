@@ -1,11 +1,9 @@
-// One choice's events, in llama-server's reply formats, which its own code writes.
+// Puts one choice's events into a dialect's words. Used by one thread at a time.
 #pragma once
 
 #include <server-task.h>
 
-#include <optional>
 #include <string>
-#include <vector>
 
 #include "engine/request.h"
 
@@ -13,32 +11,42 @@ namespace reprise::api {
 
 class Reply {
 public:
-    // `prompt` is repeated in /completion's replies only.
-    Reply(task_params params, common_chat_session session, std::string prompt);
+    Reply(task_params params, common_chat_session session) : params_(std::move(params)), state_(std::move(session)) {}
+    virtual ~Reply() = default;
 
-    // What the event makes for the client: a chunk, an array of chunks, or the whole reply if it is not streamed.
-    // Throws HttpError for a failure.
-    std::optional<json> on(const engine::Event& event);
+    // Returns the server-sent events that it makes, if the reply is streamed. Throws HttpError for a failure.
+    std::string on(const engine::Event& event);
+
+    // A stream's other events: before the request has even started, during a silence, and at its end.
+    virtual std::string opening(size_t /*prompt_tokens*/) { return {}; }
+    virtual std::string keep_alive() = 0;
+    virtual std::string closing() { return {}; }
+    virtual std::string failure(const std::exception_ptr& error) = 0;
 
     bool finished() const { return finished_; }
     // Once finished.
     const common_chat_msg& message() const { return state_.chat_msg; }
+    json take_whole() { return std::move(whole_); }
 
-private:
-    std::optional<json> on_token(const engine::Event& event, const engine::Token& token);
-    json on_finish(const engine::Event& event, const engine::Finished& finish);
-    json chunk(server_task_result_cmpl_partial& result, const engine::Event& event);
-    template <class Result>
-    void describe(Result& result, const engine::Event& event) const;
+protected:
+    virtual std::string on_progress(const engine::Event& event, const result_prompt_progress& progress) = 0;
+    // `text` is what has been settled since the last token.
+    virtual std::string on_token(const engine::Event& event, const engine::Token& token, common_chat_input text) = 0;
+    // Sets `whole_` unless the reply is streamed.
+    virtual std::string on_finish(const engine::Event& event, const engine::Finished& finish) = 0;
 
     task_params params_;
     task_result_state state_;
-    std::string prompt_;
     common_chat_input text_;
-    size_t settled_ = 0;
-    llama_tokens tokens_;
-    std::vector<completion_token_output> probabilities_;
+    size_t settled_ = 0;  // bytes of `text_`
+    json whole_;
+
+private:
     bool finished_ = false;
 };
+
+server_slot_stats slot_stats_of(const engine::Stats& stats);
+// llama-server's, and ours.
+json timings_of(const engine::Stats& stats);
 
 }  // namespace reprise::api

@@ -7,8 +7,10 @@
 
 #include <string>
 
+#include "api/metrics.h"
 #include "chat/renderer.h"
 #include "engine/engine.h"
+#include "model/embedder.h"
 #include "model/model.h"
 
 namespace httplib {
@@ -18,35 +20,72 @@ struct Response;
 
 namespace reprise::api {
 
-struct Service {
-    const common_params& params;
+constexpr const char* kJsonType = "application/json; charset=utf-8";
+
+struct Generator {
     const model::Model& model;
     chat::Renderer& renderer;
     engine::Engine& engine;
+};
 
+// Either generates text or makes embeddings. Asking it for the parts of the other throws HttpError.
+class Service {
+public:
+    Service(const common_params& given, Generator generator) : params(given), generator_(generator) {}
+    Service(const common_params& given, model::Embedder& embedder) : params(given), embedder_(&embedder) {}
+
+    bool generates() const { return generator_.has_value(); }
+    const model::Model& model() const { return generator().model; }
+    chat::Renderer& renderer() const { return generator().renderer; }
+    engine::Engine& engine() const { return generator().engine; }
+    model::Embedder& embedder() const;
+
+    const llama_model& description() const { return generates() ? model().description() : embedder_->description(); }
+    const llama_vocab& vocabulary() const { return *llama_model_get_vocab(&description()); }
+    size_t capacity() const { return generates() ? model().capacity() : embedder_->capacity(); }
     std::string model_name() const {
         return params.model_alias.empty() ? params.model.get_name() : *params.model_alias.begin();
     }
+
+    const common_params& params;
+    mutable Metrics metrics;
+
+private:
+    const Generator& generator() const;
+
+    std::optional<Generator> generator_;
+    model::Embedder* embedder_ = nullptr;
 };
 
 struct Exchange {
     const Service& service;
     const httplib::Request& request;
     httplib::Response& response;
+    Scope tenant;  // empty unless API keys are in use
 
-    // The request's body. Throws std::invalid_argument unless it is a JSON object.
+    // The request's body, less any null fields. Throws std::invalid_argument unless it is a JSON object.
     common_json body() const;
     void reply(const common_json& content) const;
+    void reply_with(std::string content, const char* type) const;
 };
 
 void health(const Exchange& exchange);
 void properties(const Exchange& exchange);
 void list_models(const Exchange& exchange);
+void metrics(const Exchange& exchange);
 void tokenize(const Exchange& exchange);
 void detokenize(const Exchange& exchange);
 void apply_template(const Exchange& exchange);
 void completion(const Exchange& exchange);
+void text_completions(const Exchange& exchange);
+void infill(const Exchange& exchange);
 void chat_completions(const Exchange& exchange);
+void count_chat_tokens(const Exchange& exchange);
+void responses(const Exchange& exchange);
+void count_response_tokens(const Exchange& exchange);
+void messages(const Exchange& exchange);
+void count_message_tokens(const Exchange& exchange);
+void embeddings(const Exchange& exchange);
 void list_slots(const Exchange& exchange);
 void act_on_slot(const Exchange& exchange);
 

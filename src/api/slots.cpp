@@ -23,7 +23,10 @@ int slot_of(const Exchange& exchange) {
 }
 
 std::filesystem::path path_of(const Exchange& exchange, const std::string& name) {
-    const std::filesystem::path path = std::filesystem::path(exchange.service.params.slot_save_path) / name;
+    std::filesystem::path folder = exchange.service.params.slot_save_path;
+    if (exchange.service.params.api_keys.size() > 1)
+        store::make_private_folder(folder /= exchange.tenant.substr(0, 20));
+    const std::filesystem::path path = folder / name;
     if (!fs_validate_filename(name) || std::filesystem::is_symlink(path)) {
         throw std::invalid_argument("'filename' must be the plain name of a file in the --slot-save-path folder");
     }
@@ -34,7 +37,7 @@ double milliseconds_since(int64_t start) { return static_cast<double>(ggml_time_
 
 common_json save(const Exchange& exchange, int slot, const std::string& name) {
     const int64_t start = ggml_time_us();
-    const engine::SavedFile saved = exchange.service.engine.save_slot(slot, path_of(exchange, name));
+    const engine::SavedFile saved = exchange.service.engine().save_slot(exchange.tenant, slot, path_of(exchange, name));
     return {
         {"n_saved", saved.tokens}, {"n_written", saved.bytes}, {"timings", {{"save_ms", milliseconds_since(start)}}}};
 }
@@ -45,8 +48,8 @@ common_json restore(const Exchange& exchange, int slot, const std::string& name)
     if (!std::filesystem::is_regular_file(path)) throw std::invalid_argument("there is no slot file named " + name);
     cache::StateFile file;
     try {
-        file = exchange.service.engine.restore_slot(slot, path, [&](const Keys& keys) {
-            return engine::Prompt{Scope(), keys, chat::message_starts(exchange.service.model.vocabulary(), keys)};
+        file = exchange.service.engine().restore_slot(exchange.tenant, slot, path, [&](const Keys& keys) {
+            return engine::Prompt{exchange.tenant, keys, chat::message_starts(exchange.service.vocabulary(), keys)};
         });
     } catch (const cache::NotAStateFile&) {
         throw std::invalid_argument(name + " is not a slot file");
@@ -69,12 +72,12 @@ common_json restore(const Exchange& exchange, int slot, const std::string& name)
 void list_slots(const Exchange& exchange) {
     if (!exchange.service.params.endpoint_slots) throw HttpError(501, "/slots is turned off by --no-slots");
     common_json slots = common_json::array();
-    for (const engine::SlotStatus& slot : exchange.service.engine.slots()) {
+    for (const engine::SlotStatus& slot : exchange.service.engine().slots()) {
         slots.push_back({{"id", slots.size()},
-                         {"n_ctx", exchange.service.model.capacity()},
+                         {"n_ctx", exchange.service.capacity()},
                          {"speculative", false},
                          {"is_processing", slot.busy},
-                         {"n_tokens", slot.tokens}});
+                         {"n_tokens", slot.scope == exchange.tenant ? slot.tokens : 0}});
     }
     exchange.reply(slots);
 }
@@ -86,7 +89,7 @@ void act_on_slot(const Exchange& exchange) {
     const std::string action = exchange.request.get_param_value("action");
     common_json reply;
     if (action == "erase") {
-        reply["n_erased"] = exchange.service.engine.erase_slot(slot);
+        reply["n_erased"] = exchange.service.engine().erase_slot(exchange.tenant, slot);
     } else if (action == "save" || action == "restore") {
         const std::string name = exchange.body().value("filename", "");
         reply = action == "save" ? save(exchange, slot, name) : restore(exchange, slot, name);

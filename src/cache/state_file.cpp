@@ -30,7 +30,8 @@ std::optional<Keys> read_llama_tokens(const std::filesystem::path& path) {
     return Keys(tokens.begin(), tokens.end());
 }
 
-void load_records(store::RecordReader file, PrefixCache& cache, const Identity& identity, StateFile& result) {
+void load_records(store::RecordReader file, PrefixCache& cache, const Identity& identity, const Scope& scope,
+                  StateFile& result) {
     file.expect(RecordType::keys);
     result.branches.push_back(file.read_keys());
     Identity theirs = {};
@@ -45,12 +46,12 @@ void load_records(store::RecordReader file, PrefixCache& cache, const Identity& 
         result.reason = "its state is from another model, setting, machine or release";
         return;
     }
-    std::optional<RecordLoader> loader(std::in_place, cache, Scope(), result.branches.back());
+    std::optional<RecordLoader> loader(std::in_place, cache, scope, result.branches.back());
     for (store::RecordHead head = file.next(); head.type != RecordType::end; head = file.next()) {
         if (head.type == RecordType::keys) {
             loader.reset();
             result.branches.push_back(file.read_keys());
-            loader.emplace(cache, Scope(), result.branches.back());
+            loader.emplace(cache, scope, result.branches.back());
         } else {
             loader->load(file, head);
         }
@@ -61,7 +62,7 @@ void load_records(store::RecordReader file, PrefixCache& cache, const Identity& 
 }  // namespace
 
 size_t save_state_file(const std::filesystem::path& path, const PrefixCache& cache, const Identity& identity,
-                       const std::vector<Keys>& branches) {
+                       const std::vector<Keys>& branches, const Scope& scope) {
     size_t bytes = 0;
     store::replace_file(path, [&](store::File& output) {
         store::RecordWriter file(output);
@@ -70,7 +71,7 @@ size_t save_state_file(const std::filesystem::path& path, const PrefixCache& cac
             write_keys(file, 0, keys);
             if (is_first) file.write({RecordType::identity}, std::as_bytes(std::span(&identity, 1)));
             const size_t written = is_first ? 0 : shared_length(keys, branches.front());
-            const Path state = cache.path(Scope(), keys);
+            const Path state = cache.path(scope, keys);
             // A snapshot follows its rows at once, so that a reader with less memory still gets some of both.
             auto snapshot = state.snapshots.begin();
             for (const Rows& rows : state.rows) {
@@ -86,11 +87,12 @@ size_t save_state_file(const std::filesystem::path& path, const PrefixCache& cac
     return bytes;
 }
 
-StateFile load_state_file(const std::filesystem::path& path, PrefixCache& cache, const Identity& identity) {
+StateFile load_state_file(const std::filesystem::path& path, PrefixCache& cache, const Identity& identity,
+                          const Scope& scope) {
     StateFile result;
     try {
         if (store::RecordReader::is_record_file(path)) {
-            load_records(store::RecordReader(store::File::open(path)), cache, identity, result);
+            load_records(store::RecordReader(store::File::open(path)), cache, identity, scope, result);
         } else if (std::optional<Keys> tokens = read_llama_tokens(path)) {
             result = {Outcome::tokens_only, "it was written by llama.cpp", {std::move(*tokens)}};
         } else {

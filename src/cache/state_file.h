@@ -37,9 +37,10 @@ struct StateFile {
 
 // Replaces the file in one step, and returns its size. Throws std::system_error.
 size_t save_state_file(const std::filesystem::path& path, const PrefixCache& cache, const Identity& identity,
-                       const std::vector<Keys>& branches);
+                       const std::vector<Keys>& branches, const Scope& scope = {});
 
 // Adds the file's state to the cache if it has the same identity. Throws NotAStateFile or std::system_error.
-StateFile load_state_file(const std::filesystem::path& path, PrefixCache& cache, const Identity& identity);
+StateFile load_state_file(const std::filesystem::path& path, PrefixCache& cache, const Identity& identity,
+                          const Scope& scope = {});
 
 }  // namespace reprise::cache

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "chat/landmarks.h"
+#include "chat/settings.h"
 
 namespace reprise::chat {
 namespace {
@@ -42,13 +43,38 @@ Renderer::Renderer(const llama_model& model, const common_params& params)
     options_->reasoning_budget = params.sampling.reasoning_budget_tokens;
     options_->reasoning_budget_message = params.sampling.reasoning_budget_message;
     options_->force_pure_content = params.force_pure_content_parser;
+    traits_ = {takes_later_system(),
+               common_chat_templates_source(&templates()).find("defer_loading") != std::string::npos};
 }
 
 Renderer::~Renderer() = default;
 
 bool Renderer::model_has_template() const { return common_chat_templates_was_explicit(options_->tmpls.get()); }
 
+const common_chat_templates& Renderer::templates() const { return *options_->tmpls; }
+
 Rendered Renderer::render(json request) const {
+    check_constraints(request);
+    json messages = adapt_messages(request, traits_);
+    auto [listed, callable] = adapt_tools(request, traits_);
+    const bool names_tool = request.value("tool_choice", json()).is_object();
+    const bool differ = names_tool || listed.size() != callable.size();
+    request["messages"] = std::move(messages);
+    if (names_tool) request["tool_choice"] = "required";
+    request["tools"] = std::move(callable);
+    // llama-server refuses a grammar beside tools. Here it takes the place of theirs.
+    const json grammar = request.at("tools").empty() ? json() : request.value("grammar", json());
+    if (!grammar.is_null()) request.erase("grammar");
+    Rendered rendered = apply_template(request);
+    if (!grammar.is_null()) rendered.settings["grammar"] = grammar;
+    if (differ) {
+        request["tools"] = std::move(listed);
+        rendered.text = apply_template(request).text;
+    }
+    return rendered;
+}
+
+Rendered Renderer::apply_template(json& request) const {
     Rendered rendered;
     std::vector<raw_buffer> media;
     try {
@@ -56,11 +82,27 @@ Rendered Renderer::render(json request) const {
     } catch (const std::exception& error) {
         throw std::invalid_argument(error.what());
     }
+    rendered.text = rendered.settings.at("prompt").get<std::string>();
+    rendered.settings.erase("prompt");
     return rendered;
 }
 
+// Templates refuse one, drop it, or move it to the top, where it would change all that follows.
+bool Renderer::takes_later_system() const {
+    json request = {{"messages", json::array()}};
+    for (const char* role : {"system", "user", "assistant", "system", "user"})
+        request["messages"].push_back(
+            {{"role", role}, {"content", "PROBE" + std::to_string(request["messages"].size())}});
+    try {
+        const std::string text = apply_template(request).text;
+        return text.find("PROBE3", text.find("PROBE2")) != std::string::npos;
+    } catch (const std::invalid_argument&) {
+        return false;
+    }
+}
+
 Tokenized Renderer::tokenize(const Scope& scope, const Rendered& rendered) {
-    const auto text = rendered.settings.at("prompt").get<std::string>();
+    const std::string& text = rendered.text;
     Tokenized result = {tokenizer_.prompt(scope, text)};
     result.message_starts = message_starts(vocabulary_, result.keys, rendered.session.message_delimiters());
     result.attachment_starts =
@@ -85,7 +127,7 @@ Tokenized Renderer::forecast(const Scope& scope, json request, common_chat_msg a
     if (answer.tool_calls.empty()) messages.push_back({{"role", "user"}, {"content", kUnknownText}});
 
     const Rendered rendered = render(std::move(request));
-    const auto text = rendered.settings.at("prompt").get<std::string>();
+    const std::string& text = rendered.text;
     Tokenized result = {tokenizer_.prompt(scope, std::string_view(text).substr(0, text.find(kUnknownText)))};
     result.message_starts = message_starts(vocabulary_, result.keys, rendered.session.message_delimiters());
     return result;

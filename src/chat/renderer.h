@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "chat/adapt.h"
 #include "chat/tokenizer.h"
 
 struct server_chat_params;
@@ -17,7 +18,8 @@ struct server_chat_params;
 namespace reprise::chat {
 
 struct Rendered {
-    common_json settings;         // the request in /completion's terms; "prompt" is the text
+    std::string text;
+    common_json settings;         // the rest of the request, in /completion's terms
     common_chat_session session;  // constrains and parses the answer
 };
 
@@ -36,6 +38,7 @@ public:
     ~Renderer();
 
     bool model_has_template() const;
+    const common_chat_templates& templates() const;
 
     // Throws std::invalid_argument for a request that is malformed or that the template refuses.
     Rendered render(common_json request) const;
@@ -46,8 +49,12 @@ public:
     Tokenized forecast(const Scope& scope, common_json request, common_chat_msg answer);
 
 private:
+    Rendered apply_template(common_json& request) const;
+    bool takes_later_system() const;
+
     const llama_vocab& vocabulary_;
     std::unique_ptr<server_chat_params> options_;
+    TemplateTraits traits_;
     Tokenizer tokenizer_;
 };
 

@@ -21,14 +21,10 @@ constexpr const char* kUsage =
     "A model with a chat template holds a conversation, a line of standard input at a time; -st stops after one turn.\n"
     "With -no-cnv the prompt is continued as it stands, and comes from standard input if it is not given.";
 
-std::string without_byte_order_mark(std::string text) {
-    return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : std::move(text);
-}
-
 std::string all_of_standard_input() {
-    std::string text(std::istreambuf_iterator<char>(std::cin), {});
+    std::string text = as_typed({std::istreambuf_iterator<char>(std::cin), {}});
     if (text.ends_with('\n')) text.pop_back();  // as -f does
-    return without_byte_order_mark(std::move(text));
+    return text;
 }
 
 class Completer {
@@ -84,9 +80,8 @@ private:
             common_log_flush(common_log_main());
             if (isatty(STDIN_FILENO) != 0) std::cerr << (text.empty() ? "\n> " : "  ");
             if (!std::getline(std::cin, line)) break;
-            if (line.ends_with('\r')) line.pop_back();
             if (!text.empty()) text.back() = '\n';
-            text += without_byte_order_mark(line);
+            text += as_typed(line);
         }
         return !text.empty();
     }
@@ -155,8 +150,6 @@ int complete(const Arguments& arguments) {
     common_params& params = flags->params;
     // The same prompt as `serve` would make, so that the two share their cache.
     if (!flags->given.contains("--jinja")) params.use_jinja = true;
-    params.prompt = without_byte_order_mark(params.prompt);
-    params.system_prompt = without_byte_order_mark(params.system_prompt);
     return Completer(*flags).run();
 }
 

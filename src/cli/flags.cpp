@@ -136,6 +136,13 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
     if (!common_params_parse(static_cast<int>(words.size()), words.data(), params, example)) {
         throw std::invalid_argument("the command line is not valid; see --help");
     }
+    if (!flags.given.contains("--binary-file")) params.prompt = as_typed(params.prompt);
+    params.system_prompt = as_typed(params.system_prompt);
+    params.chat_template = as_typed(params.chat_template);
+    for (std::string& key : params.api_keys) key = as_typed(key);
+    const bool wants_keys = flags.given.contains("--api-key") || flags.given.contains("--api-key-file");
+    if (wants_keys && params.api_keys.empty())
+        throw std::invalid_argument("no API key was given, so anyone would get in");
     // For the server, the parser leaves downloading to the caller.
     if (example == LLAMA_EXAMPLE_SERVER) {
         common_models_handler models = common_models_handler_init(params, example);
@@ -143,6 +150,16 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
     }
     if (params.model.path.empty()) throw std::invalid_argument("give a model with -m FILE or -hf REPOSITORY");
     return flags;
+}
+
+std::string as_typed(std::string text) {
+    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
+        throw std::invalid_argument("a text file is in UTF-16; save it as UTF-8");
+    if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+    string_replace_all(text, "\r\n", "\n");
+    // The rest of a last line's ending, which llama.cpp has taken off.
+    if (text.ends_with('\r')) text.pop_back();
+    return text;
 }
 
 std::filesystem::path default_cache_dir() {

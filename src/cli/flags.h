@@ -25,6 +25,10 @@ struct Flags {
 // Throws std::invalid_argument for a flag that is unknown, malformed or not implemented.
 std::optional<Flags> parse_flags(const Arguments& arguments, llama_example example, std::string_view usage);
 
+// Text from a file, without the byte order mark and carriage returns that an editor may have added. Throws
+// std::invalid_argument if it is UTF-16.
+std::string as_typed(std::string text);
+
 // For commands that load no model.
 std::filesystem::path default_cache_dir();
 // `value` is a count of MiB, or -1 for no limit.

@@ -6,6 +6,20 @@
 #include "cli/runtime.h"
 
 namespace reprise::cli {
+namespace {
+
+void serve_until_interrupted(api::HttpServer& server, const api::Service& service) {
+    catch_interrupts();
+    server.open(service);
+    LOG_INF("listening on http://%s:%d\n", service.params.hostnames.front().c_str(), server.port());
+    wait_for_interrupt();
+
+    LOG_INF("stopping\n");
+    if (service.generates()) service.engine().shut_down();
+    server.stop();
+}
+
+}  // namespace
 
 int serve(const Arguments& arguments) {
     std::optional<Flags> flags =
@@ -13,17 +27,13 @@ int serve(const Arguments& arguments) {
     if (!flags) return 0;
     // Listening first reports a port in use before a long load, and lets clients see that the model is on its way.
     api::HttpServer server(flags->params);
-    Runtime runtime(*flags);
-    const api::Service service = {flags->params, runtime.model, runtime.renderer, runtime.engine};
-
-    catch_interrupts();
-    server.open(service);
-    LOG_INF("listening on http://%s:%d\n", flags->params.hostnames.front().c_str(), server.port());
-    wait_for_interrupt();
-
-    LOG_INF("stopping\n");
-    runtime.engine.shut_down();
-    server.stop();
+    if (flags->params.embedding) {
+        model::Embedder embedder(flags->params);
+        serve_until_interrupted(server, {flags->params, embedder});
+    } else {
+        Runtime runtime(*flags);
+        serve_until_interrupted(server, {flags->params, {runtime.model, runtime.renderer, runtime.engine}});
+    }
     return 0;
 }
 

@@ -64,13 +64,19 @@ void Engine::shut_down() {
     wake_.notify_one();
 }
 
+Load Engine::load() {
+    return call([&] { return Load{scheduler_.running(), scheduler_.jobs() - scheduler_.running()}; });
+}
+
 std::vector<SlotStatus> Engine::slots() {
     return call([&] {
         idle_.yield();
         std::vector<SlotStatus> all;
         for (const Slot& slot : slots_.all()) {
-            all.push_back({slot.busy, slot.busy || slot.conversation.empty() ? slot.resident.size()
-                                                                             : slot.conversation.front().size()});
+            all.push_back(
+                {slot.busy,
+                 slot.busy || slot.conversation.empty() ? slot.resident.size() : slot.conversation.front().size(),
+                 slot.scope});
         }
         return all;
     });
@@ -84,43 +90,42 @@ SavedFile Engine::save_file(const std::filesystem::path& path, const Keys& keys)
 }
 
 cache::StateFile Engine::load_file(const std::filesystem::path& path) {
-    return call([&] { return read_file(path); });
+    return call([&] { return read_file(Scope(), path); });
 }
 
-SavedFile Engine::save_slot(int slot, const std::filesystem::path& path) {
+SavedFile Engine::save_slot(const Scope& scope, int slot, const std::filesystem::path& path) {
     return call([&] {
         const std::vector<Keys>& conversation = idle_slot(slot).conversation;
-        if (conversation.empty() || conversation.front().empty())
+        if (conversation.empty() || conversation.front().empty() || slots_.all()[slot].scope != scope)
             throw std::invalid_argument("the slot is empty, so there is nothing to save");
-        if (!slots_.all()[slot].scope.empty())
-            throw std::invalid_argument("a conversation with a cache_salt cannot be saved");
         return SavedFile{conversation.front().size(),
-                         cache::save_state_file(path, caches_.memory(), options_.identity, conversation)};
+                         cache::save_state_file(path, caches_.memory(), options_.identity, conversation, scope)};
     });
 }
 
-cache::StateFile Engine::restore_slot(int slot, const std::filesystem::path& path,
+cache::StateFile Engine::restore_slot(const Scope& scope, int slot, const std::filesystem::path& path,
                                       const std::function<Prompt(const Keys&)>& prompt_of) {
     return call([&] {
         using enum cache::StateFile::Outcome;
         Slot& target = idle_slot(slot);
-        cache::StateFile file = read_file(path);
+        cache::StateFile file = read_file(scope, path);
         if (file.outcome != loaded && file.outcome != tokens_only) return file;
         for (const Keys& keys : file.branches) {
             if (file.outcome == tokens_only)
-                idle_.add({Scope(), keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
-            if (cache::DiskTier* disk = caches_.disk()) disk->save(Scope(), keys);
+                idle_.add({scope, keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
+            if (cache::DiskTier* disk = caches_.disk()) disk->save(scope, keys);
         }
-        if (!target.scope.empty()) slots_.clear(target);
-        target.scope.clear();
+        if (target.scope != scope) slots_.clear(target);
+        target.scope = scope;
         target.conversation = file.branches;
         return file;
     });
 }
 
-size_t Engine::erase_slot(int slot) {
-    return call([&] {
+size_t Engine::erase_slot(const Scope& scope, int slot) {
+    return call([&]() -> size_t {
         Slot& target = idle_slot(slot);
+        if (target.scope != scope) return 0;
         const std::vector<Keys> branches = std::exchange(target.conversation, {});
         for (auto keys = branches.rbegin(); keys != branches.rend(); ++keys) {
             idle_.note_request({target.scope, *keys}, 0);
@@ -190,8 +195,8 @@ Slot& Engine::idle_slot(int slot) {
 }
 
 // llama.cpp's files do not say which vocabulary they are for.
-cache::StateFile Engine::read_file(const std::filesystem::path& path) {
-    cache::StateFile file = cache::load_state_file(path, caches_.memory(), options_.identity);
+cache::StateFile Engine::read_file(const Scope& scope, const std::filesystem::path& path) {
+    cache::StateFile file = cache::load_state_file(path, caches_.memory(), options_.identity, scope);
     if (std::ranges::all_of(file.branches, [&](const Keys& keys) { return is_text(keys); })) return file;
     return {cache::StateFile::Outcome::other_vocabulary, "it holds tokens that this model does not have"};
 }

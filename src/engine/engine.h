@@ -25,6 +25,12 @@ struct EngineOptions {
 struct SlotStatus {
     bool busy = false;
     size_t tokens = 0;
+    Scope scope;
+};
+
+struct Load {
+    size_t running = 0;
+    size_t waiting = 0;
 };
 
 struct SavedFile {
@@ -48,16 +54,17 @@ public:
     void shut_down();
 
     // The rest wait for the current batch, and throw what cache/state_file.h does. An unknown slot is a
-    // std::invalid_argument; a busy one is Unavailable.
+    // std::invalid_argument; a busy one is Unavailable. To any other scope than its conversation's, a slot is empty.
+    Load load();
     std::vector<SlotStatus> slots();
     SavedFile save_file(const std::filesystem::path& path, const Keys& keys);
     cache::StateFile load_file(const std::filesystem::path& path);
-    SavedFile save_slot(int slot, const std::filesystem::path& path);
+    SavedFile save_slot(const Scope& scope, int slot, const std::filesystem::path& path);
     // A file with only tokens is rebuilt while idle, from `prompt_of` them. A damaged one leaves the slot as it was.
-    cache::StateFile restore_slot(int slot, const std::filesystem::path& path,
+    cache::StateFile restore_slot(const Scope& scope, int slot, const std::filesystem::path& path,
                                   const std::function<Prompt(const Keys&)>& prompt_of);
     // Forgets the part of the slot's conversation that no other shares, on disk too. Returns its length.
-    size_t erase_slot(int slot);
+    size_t erase_slot(const Scope& scope, int slot);
 
 private:
     void validate(const Request& request) const;
@@ -67,7 +74,7 @@ private:
     void post(std::function<void()> task);
     void run();
     Slot& idle_slot(int slot);
-    cache::StateFile read_file(const std::filesystem::path& path);
+    cache::StateFile read_file(const Scope& scope, const std::filesystem::path& path);
 
     model::Model& model_;
     EngineOptions options_;

@@ -81,8 +81,14 @@ struct Finished {
 };
 
 struct Failed {
+    enum class Fault : uint8_t {
+        server,
+        request,
+        timing,  // the same request may succeed later
+    };
+
     std::string message;
-    bool is_temporary = false;  // the same request may succeed later
+    Fault fault = Fault::server;
 };
 
 // A request's events are any Progress, then any Tokens, then one Finished or Failed.

@@ -31,9 +31,9 @@ void Scheduler::step() {
 void Scheduler::abandon_all(const std::string& reason) {
     for (const auto& job : running_) {
         stop(*job);
-        job->send(Failed{reason, true});
+        job->send(Failed{reason, Failed::Fault::timing});
     }
-    for (const auto& job : waiting_) job->send(Failed{reason, true});
+    for (const auto& job : waiting_) job->send(Failed{reason, Failed::Fault::timing});
     running_.clear();
     waiting_.clear();
 }
@@ -172,7 +172,7 @@ void Scheduler::sample(Job& job, int output) {
     try {
         if (!job.answer.finished()) token = job.answer.next(model_, output);
     } catch (const std::exception& error) {
-        return fail(job, error.what());
+        return fail(job, std::string("cannot sample with these settings: ") + error.what(), Failed::Fault::request);
     }
     job.stats.last_token = ggml_time_us();
     if (job.stats.generated == 0) job.stats.first_token = job.stats.last_token;
@@ -198,13 +198,14 @@ void Scheduler::stop(Job& job) {
     slots_.give_back(*std::exchange(job.slot, nullptr));
 }
 
-void Scheduler::fail(Job& job, const std::string& reason) {
-    LOG_ERR("slot %d: %s\n", job.stats.slot, reason.c_str());
+void Scheduler::fail(Job& job, const std::string& reason, Failed::Fault fault) {
+    // What is wrong with a request may quote it.
+    if (fault == Failed::Fault::server) LOG_ERR("slot %d: %s\n", job.stats.slot, reason.c_str());
     job.recorder.reset();
     slots_.clear(*job.slot);
     job.slot->conversation.clear();
     slots_.give_back(*std::exchange(job.slot, nullptr));
-    job.send(Failed{reason});
+    job.send(Failed{reason, fault});
 }
 
 size_t Scheduler::running_keys() const {

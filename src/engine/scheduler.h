@@ -23,6 +23,7 @@ public:
 
     void add(std::unique_ptr<Job> job) { waiting_.push_back(std::move(job)); }
     size_t jobs() const { return waiting_.size() + running_.size(); }
+    size_t running() const { return running_.size(); }
 
     // Runs at most two batches.
     void step();
@@ -41,7 +42,7 @@ private:
     void prefill();
     void sample(Job& job, int output);
     void stop(Job& job);
-    void fail(Job& job, const std::string& reason);
+    void fail(Job& job, const std::string& reason, Failed::Fault fault = Failed::Fault::server);
     size_t running_keys() const;
 
     model::Model& model_;

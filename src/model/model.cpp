@@ -21,9 +21,6 @@ bool drifts_with_batching(const llama_model& model, const llama_context& context
 }
 
 common_init_result_ptr load(common_params& params, bool exact) {
-    kernels::install();
-    llama_backend_init();
-    llama_numa_init(params.numa);
     // Sequences are only working space, and any one of them may need all of it.
     params.kv_unified = true;
     params.n_parallel = std::max(params.n_parallel, 1);
@@ -33,17 +30,26 @@ common_init_result_ptr load(common_params& params, bool exact) {
     params.swa_full |= exact && has_device();
     params.n_outputs_max = params.n_parallel;
 
-    common_init_result_ptr loaded = common_init_from_params(params);
-    if (loaded->model() == nullptr) throw std::runtime_error("cannot load the model " + params.model.path);
-    if (loaded->context() == nullptr) throw std::runtime_error("cannot make a context for the model; try a smaller -c");
+    common_init_result_ptr loaded = load_with_our_kernels(params);
     if (llama_get_memory(loaded->context()) == nullptr || llama_model_is_diffusion(loaded->model()) ||
         llama_model_has_encoder(loaded->model())) {
-        throw std::runtime_error(params.model.path + " is not a causal language model");
+        throw std::runtime_error(params.model.path +
+                                 " is not a causal language model; for embeddings, add --embeddings");
     }
     return loaded;
 }
 
 }  // namespace
+
+common_init_result_ptr load_with_our_kernels(common_params& params) {
+    kernels::install();
+    llama_backend_init();
+    llama_numa_init(params.numa);
+    common_init_result_ptr loaded = common_init_from_params(params);
+    if (loaded->model() == nullptr) throw std::runtime_error("cannot load the model " + params.model.path);
+    if (loaded->context() == nullptr) throw std::runtime_error("cannot make a context for the model; try a smaller -c");
+    return loaded;
+}
 
 bool has_device() {
     return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr ||

@@ -9,8 +9,9 @@ from tools.conversation import user
     [
         (["--lora", "x.gguf"], {}, "--lora is not implemented"),
         (["--context-shift"], {}, "--context-shift is not implemented"),
-        (["--api_key", "secret"], {}, "--api-key is not implemented"),
-        ([], {"LLAMA_API_KEY": "secret"}, "--api-key (from LLAMA_API_KEY) is not implemented"),
+        (["--ssl_key_file", "key.pem"], {}, "--ssl-key-file is not implemented"),
+        ([], {"LLAMA_ARG_SSL_KEY_FILE": "key.pem"}, "--ssl-key-file (from LLAMA_ARG_SSL_KEY_FILE) is not implemented"),
+        (["--api-key-file", "/dev/null"], {}, "no API key was given"),
         (["--no-such-flag"], {}, "unknown flag --no-such-flag"),
         (["--cache-ram", "2G"], {}, "--cache-ram takes a whole number of MiB"),
         (["-c"], {}, "-c needs a value"),

@@ -1,10 +1,8 @@
 """Good state outlasts side requests, disconnects and tight budgets."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import islice
-from pathlib import Path
 
 import pytest
 from helpers import CHAT, Client, boundary_waste, wait_until
@@ -16,11 +14,6 @@ SYSTEM = message("system", words(600, "system"))
 
 def wait_until_idle(server):
     wait_until(lambda: not any(slot["is_processing"] for slot in server.get("/slots")))
-
-
-def resident_mib(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) / 1024
 
 
 def test_two_chats_and_a_title_request_take_turns_in_one_slot(serve, kind):
@@ -128,9 +121,9 @@ def test_a_chat_returns_after_other_clients_filled_the_context(serve, kind):
 def test_resident_memory_stays_within_the_budget(serve, kind):
     budget = 64
     server = serve(kind, "--cache-ram", budget, "-c", 8192)
-    idle = resident_mib(server)
+    idle = server.resident_mib()
     peak = 0
     for number in range(500 if kind == "qwen35" else 100):
         server.post("/completion", {"prompt": words(300 + number, number), "n_predict": 1})
-        peak = max(peak, resident_mib(server))
+        peak = max(peak, server.resident_mib())
     assert idle + budget / 2 < peak <= (idle + budget) * 1.1

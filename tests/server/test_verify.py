@@ -12,6 +12,7 @@ import pytest
 from helpers import BUILD, run, tiny, wait_until
 
 from tools.conversation import words
+from tools.server import free_port
 
 FOLDER = Path("build/models/architectures")
 ONE_OF_EACH = [
@@ -92,9 +93,7 @@ def test_a_split_model_is_exact_and_known_by_all_of_its_files(serve, tmp_path):
 @pytest.fixture
 def device():
     """Flags that put a model on a loopback RPC server, which has memory of its own and ggml's stock kernels."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
 
     def is_listening():
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
