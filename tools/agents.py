@@ -88,8 +88,8 @@ TASK = {"description": "Look around", "prompt": "Look around."}
 AGENTS = {
     "pi": Agent(".bin/pi", ["--provider", "local", "--model", "qwen", "-p"], ["-c"],
                 ("bash", {"command": COMMAND}), [], configure_pi),
-    "opencode": Agent("opencode-linux-*/bin/opencode", ["run", "--pure"], ["-c"],
-                      ("bash", {"command": COMMAND}), [("task", TASK | {"subagent_type": "general"})], configure_opencode),
+    "opencode": Agent("opencode-linux-*/bin/opencode", ["run", "--pure"], ["-c"], ("bash", {"command": COMMAND}),
+                      [("task", TASK | {"subagent_type": "general"})], configure_opencode),
     "codex": Agent(".bin/codex", ["exec"], ["resume", "--last"], ("exec_command", {"cmd": COMMAND}),
                    [("multi_agent_v1__spawn_agent", {"message": "Look around."})], configure_codex),
     "claude": Agent("@anthropic-ai/claude-code-linux-*/claude", ["--allowedTools=Bash(echo:*)", "-p"], ["-c"],
@@ -169,9 +169,17 @@ def try_agent(agent: Agent, modules: Path, server: Server) -> bool:
         print(f"  {name}", flush=True)
         subprocess.run(["git", "init", "-q", home / folder], check=True)
         relay.calls, before = list(calls), len(relay.wastes)
-        command = [min(modules.glob(agent.program)), *agent.flags, *(agent.resume if resume else []), text]
-        result = subprocess.run(command, cwd=home / folder, env=env | {"PWD": str(home / folder)}, stdin=subprocess.DEVNULL,
-                                capture_output=True, text=True, timeout=600, check=False)  # fmt: skip
+        command = [str(min(modules.glob(agent.program))), *agent.flags, *(agent.resume if resume else []), text]
+        result = subprocess.run(
+            command,
+            cwd=home / folder,
+            env=env | {"PWD": str(home / folder)},
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
         wastes = relay.wastes[before:]
         works = result.returncode == 0 and "All done." in result.stdout and len(wastes) > len(calls)
         if not works or relay.refusals:

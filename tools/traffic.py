@@ -37,17 +37,20 @@ def requests_for(chat: Messages) -> dict[str, dict[str, Any]]:
     """The conversation, with a tool round trip after it, as a request to each route that generates."""
     call = {"name": "f", "arguments": '{"a": "x"}'}
     text = " ".join(turn["content"] for turn in chat)
+    found = [{"type": "tool_reference", "tool_name": "f"}]
     return {
         "/v1/chat/completions": {"tools": [{"type": "function", "function": FUNCTION}], "messages": [
             *chat, message("assistant", None, tool_calls=[{"type": "function", "id": "1", "function": call}]),
             message("tool", [{"type": "text", "text": "Done."}], tool_call_id="1")]},
-        "/v1/responses": {"tools": [{"type": "namespace", "name": "n", "tools": [{"type": "function", **FUNCTION}]}], "input": [
-            *chat, {"type": "reasoning", "summary": [], "content": [{"text": "Hm."}]},
-            {"type": "function_call", "call_id": "1", "namespace": "n", **call},
-            {"type": "function_call_output", "call_id": "1", "output": "Done."}]},
-        "/v1/messages": {"system": [{"type": "text", "text": "Help."}], "tools": [{"name": "f", "input_schema": SCHEMA}], "messages": [
-            *chat, message("assistant", [{"type": "tool_use", "id": "1", "name": "f", "input": {"a": "x"}}]),
-            user([{"type": "tool_result", "tool_use_id": "1", "content": [{"type": "tool_reference", "tool_name": "f"}]}])]},
+        "/v1/responses": {
+            "tools": [{"type": "namespace", "name": "n", "tools": [{"type": "function", **FUNCTION}]}],
+            "input": [*chat, {"type": "reasoning", "summary": [], "content": [{"text": "Hm."}]},
+                      {"type": "function_call", "call_id": "1", "namespace": "n", **call},
+                      {"type": "function_call_output", "call_id": "1", "output": "Done."}]},
+        "/v1/messages": {
+            "system": [{"type": "text", "text": "Help."}], "tools": [{"name": "f", "input_schema": SCHEMA}],
+            "messages": [*chat, message("assistant", [{"type": "tool_use", "id": "1", "name": "f", "input": {}}]),
+                         user([{"type": "tool_result", "tool_use_id": "1", "content": found}])]},
         "/v1/completions": {"prompt": text},
         "/completion": {"prompt": [text, 100], "json_schema": SCHEMA},
         "/infill": {"input_prefix": text, "input_suffix": [100], "input_extra": [{"filename": "f", "text": "x"}]},

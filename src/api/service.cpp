@@ -7,20 +7,24 @@
 namespace reprise::api {
 namespace {
 
-// Templates and schemas are walked by recursion, which a deep enough value would take off the end of the stack.
-void check_depth(std::string_view text) {
-    constexpr int kMostDepth = 128;
-    int depth = 0;
+// Values are walked by recursion, and an object's fields are found by a linear search, even while it is parsed.
+void check_shape(std::string_view text) {
+    constexpr size_t kMostDepth = 128;
+    constexpr size_t kMostFields = 4096;
+    std::vector<size_t> fields = {0};  // at each depth
     bool in_string = false;
     for (size_t i = 0; i < text.size(); ++i) {
         if (text[i] == '"') in_string = !in_string;
         if (in_string) {
             i += text[i] == '\\' ? 1 : 0;
         } else if (text[i] == '[' || text[i] == '{') {
-            if (++depth > kMostDepth)
-                throw std::invalid_argument("the JSON is nested more than " + std::to_string(kMostDepth) + " deep");
-        } else if (text[i] == ']' || text[i] == '}') {
-            --depth;
+            if (fields.size() > kMostDepth)
+                throw std::invalid_argument(string_format("the JSON is nested more than %zu deep", kMostDepth));
+            fields.push_back(0);
+        } else if ((text[i] == ']' || text[i] == '}') && fields.size() > 1) {
+            fields.pop_back();
+        } else if (text[i] == ':' && ++fields.back() > kMostFields) {
+            throw std::invalid_argument(string_format("a JSON object has more than %zu fields", kMostFields));
         }
     }
 }
@@ -38,12 +42,9 @@ model::Embedder& Service::embedder() const {
 }
 
 common_json Exchange::body() const {
-    check_depth(request.body);
+    check_shape(request.body);
     common_json parsed = common_json::parse(request.body);
     if (!parsed.is_object()) throw std::invalid_argument("the request's body must be a JSON object");
-    // Each field is found by a linear search.
-    constexpr size_t kMostFields = 1024;
-    if (parsed.size() > kMostFields) throw std::invalid_argument("a request can have at most 1024 fields");
     // Clients send null for a field that they have not set.
     common_json given = common_json::object();
     for (const auto& [name, value] : parsed.items()) {

@@ -19,12 +19,12 @@ json parts_of(const json& message) {
 
 // Some templates put a line between parts and some nothing, so the gap is part of the text.
 void append(json& message, const json& more) {
-    json parts = parts_of(message);
+    json& parts = message["content"];
+    if (!parts.is_array()) parts = parts_of(message);
     for (json part : parts_of(more)) {
         if (!parts.empty() && part.contains("text")) part["text"] = "\n\n" + part.at("text").get<std::string>();
         parts.push_back(part);
     }
-    message["content"] = std::move(parts);
 }
 
 bool is_deferred(const json& tool) {

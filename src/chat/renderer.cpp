@@ -54,7 +54,7 @@ bool Renderer::model_has_template() const { return common_chat_templates_was_exp
 const common_chat_templates& Renderer::templates() const { return *options_->tmpls; }
 
 Rendered Renderer::render(json request) const {
-    check_constraints(request);
+    check_limits(request);
     json messages = adapt_messages(request, traits_);
     auto [listed, callable] = adapt_tools(request, traits_);
     const bool names_tool = request.value("tool_choice", json()).is_object();

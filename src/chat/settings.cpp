@@ -44,22 +44,47 @@ bool nests_too_deep(std::string_view text) {
     });
 }
 
+// A grammar must allow for every subset of an object's optional properties.
+bool has_a_wide_object(const json& value) {
+    constexpr size_t kMostProperties = 512;
+    if (!value.is_object() && !value.is_array()) return false;
+    if (value.contains("properties") && value.at("properties").size() > kMostProperties) return true;
+    return std::any_of(value.begin(), value.end(), has_a_wide_object);
+}
+
 }  // namespace
 
-void check_constraints(const json& request) {
+void check_limits(const json& request) {
+    const auto refuse = [](const std::string& name, const std::string& fault) {
+        throw std::invalid_argument("'" + name + "' " + fault);
+    };
+    for (const auto& [name, most] : {std::pair<std::string, size_t>("messages", 10'000),
+                                     {"tools", 1024},
+                                     {"samplers", 32},
+                                     {"grammar_triggers", 64}}) {
+        if (request.contains(name) && request.at(name).size() > most)
+            refuse(name, "has over " + std::to_string(most) + " items");
+    }
     for (const std::string name : {"tools", "json_schema", "response_format", "grammar"}) {
         if (!request.contains(name)) continue;
         const std::string text = request.at(name).dump_safe();
         const size_t most = name == "tools" ? 4 : 1;
-        if (text.size() > most << 20)
-            throw std::invalid_argument(string_format("'%s' is over %zu MiB", name.c_str(), most));
-        if (nests_too_deep(text)) throw std::invalid_argument("'" + name + "' has brackets nested more than 256 deep");
+        if (text.size() > most << 20) refuse(name, "is over " + std::to_string(most) + " MiB");
+        if (nests_too_deep(text)) refuse(name, "has brackets nested more than 256 deep");
+        if (has_a_wide_object(request.at(name))) refuse(name, "has an object of over 512 properties");
+    }
+    // A client's regular expression could overflow the engine's stack, or keep it busy for ever.
+    for (const json& trigger : request.value("grammar_triggers", json::array())) {
+        const int type = trigger.value("type", -1);
+        if (type != COMMON_GRAMMAR_TRIGGER_TYPE_TOKEN && type != COMMON_GRAMMAR_TRIGGER_TYPE_WORD)
+            refuse("grammar_triggers", "can have tokens and words, not patterns");
+        if (trigger.value("value", "").size() > 256) refuse("grammar_triggers", "has a word of over 256 bytes");
     }
 }
 
 task_params parse_settings(const llama_vocab& vocabulary, const common_params& defaults, const json& settings,
                            const common_chat_session& session) {
-    check_constraints(settings);
+    check_limits(settings);
     task_params params;
     try {
         params = server_schema::eval_llama_cmpl_schema(&vocabulary, defaults, defaults.sampling.logit_bias_eog,

@@ -147,9 +147,6 @@ private:
 int complete(const Arguments& arguments) {
     std::optional<Flags> flags = parse_flags(arguments, LLAMA_EXAMPLE_COMPLETION, kUsage);
     if (!flags) return 0;
-    common_params& params = flags->params;
-    // The same prompt as `serve` would make, so that the two share their cache.
-    if (!flags->given.contains("--jinja")) params.use_jinja = true;
     return Completer(*flags).run();
 }
 

@@ -131,6 +131,8 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
 
     common_params& params = flags.params;
     params.no_mmproj = true;  // or -hf would download a projector that nothing uses
+    // `complete` then makes the same prompts as `serve`, and the two share their cache.
+    if (!flags.given.contains("--jinja")) passed.insert(passed.begin() + 1, "--jinja");
     std::vector<char*> words;
     for (std::string& word : passed) words.push_back(word.data());
     if (!common_params_parse(static_cast<int>(words.size()), words.data(), params, example)) {

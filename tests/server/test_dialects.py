@@ -150,11 +150,14 @@ def test_a_schema_constrains_the_answer_in_each_dialect(server):
     schema = {"type": "object", "properties": {"n": {"const": 7}}, "required": ["n"], "additionalProperties": False}
     form = {"type": "json_schema", "name": "seven", "schema": schema}
     body = {"messages": [user("A number.")], "reasoning_effort": "none", "max_tokens": 99, "temperature": 0}
+    chat = server.post(CHAT, body | {"response_format": {"type": "json_schema", "json_schema": form}})
+    response = server.post(RESPONSES, body | {"input": "A number.", "text": {"format": form}})
+    reply = server.post(MESSAGES, body | {"thinking": {"type": "disabled"}, "output_config": {"format": form}})
     answers = [
-        server.post(CHAT, body | {"response_format": {"type": "json_schema", "json_schema": form}})["choices"][0]["message"]["content"],
-        server.post(RESPONSES, body | {"input": "A number.", "text": {"format": form}})["output"][-1]["content"][0]["text"],
-        server.post(MESSAGES, body | {"thinking": {"type": "disabled"}, "output_config": {"format": form}})["content"][-1]["text"],
-    ]  # fmt: skip
+        chat["choices"][0]["message"]["content"],
+        response["output"][-1]["content"][0]["text"],
+        reply["content"][-1]["text"],
+    ]
     assert list(map(json.loads, answers)) == [{"n": 7}] * 3
 
 

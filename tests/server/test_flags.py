@@ -1,5 +1,5 @@
 import pytest
-from helpers import run, tiny
+from helpers import CHAT, run, tiny
 
 from tools.conversation import user
 
@@ -38,6 +38,43 @@ def test_llama_servers_flags_take_effect(serve):
     assert len(server.get("/slots")) == 2
     assert server.post("/apply-template", {"messages": [user("Hi")]})["prompt"].endswith("</think>\n\n")
     assert "--ctx-checkpoints has no effect" in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--no-mmproj --reasoning off --parallel 1 -lv 4 --checkpoint-min-step 0",
+        "--alias A --cache-type-k q8_0 --cache-type-v q8_0 --ctx-size 262144 --rope-scaling yarn --rope-scale 8 "
+        "--yarn-orig-ctx 32768 --temp 0.6 --top-p 0.95 --top-k 20 --min-p 0.0 --presence-penalty 0.0 "
+        "--repeat-penalty 1.0 "
+        '-ngl -1 -np 1 -b 2048 -ub 512 -fa on --chat-template-kwargs {"preserve_thinking":true} --reasoning on --jinja',
+        "-ngl 99 -ncmoe 16 -c 131072 -fa on -ub 2048 -b 4096 --parallel 1 --load-mode mmap --lazy-mode on "
+        "--override-tensor per_layer_token_embd.weight=CPU --jinja --reasoning on --reasoning-format deepseek "
+        '--chat-template-kwargs {"reasoning_effort":75} --temp 1.0 --top-p 1.0 --top-k 0 --min-p 0.0',
+        "--ctx-checkpoints 64 --cache-reuse 256 --cache-ram 2048 --slot-save-path . --metrics --no-context-shift",
+    ],
+    ids=range(4),
+)
+def test_command_lines_that_users_have(serve, flags):
+    server = serve("qwen35", *flags.split())
+    assert server.post(CHAT, {"messages": [user("Private")], "max_tokens": 2})["usage"]["completion_tokens"] == 2
+    assert "Private" not in server.log.read_text()
+    if "--metrics" in flags:
+        assert b"\nllamacpp:tokens_predicted_total 2\n" in server.open("/metrics", None).read()
+
+
+def test_a_prompt_and_a_template_saved_by_windows_give_the_same_text(tmp_path):
+    files = {"prompt": "Zürich\n東京\n", "template": "{% for m in messages %}\n[{{ m.content }}]\n{% endfor %}\n"}
+
+    def complete(encoding, newline):
+        for name, text in files.items():
+            (tmp_path / name).write_text(text, encoding, newline=newline)
+        flags = "--no-warmup --temp 0 -n 8 -st -cnv -fa 1 -ngl 99 -cmoe -fit off --no-op-offload -c 512"
+        named = ["-f", tmp_path / "prompt", "--chat-template-file", tmp_path / "template"]
+        return run("complete", "-m", tiny("qwen35"), *flags.split(), *named, home=tmp_path)
+
+    assert complete("utf-8-sig", "\r\n").stdout == complete("utf-8", "\n").stdout != ""
+    assert "UTF-16" in complete("utf-16", "\r\n").stderr
 
 
 def test_a_port_in_use_is_reported(serve, tmp_path):
