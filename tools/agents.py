@@ -116,7 +116,7 @@ class Relay:
         scripted_body = body | ({"extra_params": script} if is_messages else script)
         with self.server.open(path, json.dumps(scripted_body).encode()) as reply:
             kind, content = reply.headers["Content-Type"], reply.read()
-        computed = int(content.rsplit(b'"prompt_n":', 1)[1].split(b",")[0])
+        computed = int(content.rsplit(b'"input_tokens":' if is_messages else b'"prompt_n":', 1)[1].split(b",")[0])
         shared = max((shared_length(tokens, other) for other in self.prompts), default=0)
         goes_on = any(tokens[: len(other) - ANSWER_HEADER] == other[:-ANSWER_HEADER] for other in self.prompts)
         ideal = max(1, len(tokens) - shared)

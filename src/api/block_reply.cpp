@@ -14,7 +14,8 @@ std::string BlockReply::on_progress(const engine::Event&, const result_prompt_pr
     return take_sent();
 }
 
-std::string BlockReply::on_token(const engine::Event&, const engine::Token&, common_chat_input text) {
+std::string BlockReply::on_token(const engine::Event& event, const engine::Token&, common_chat_input text) {
+    if (params_.timings_per_token) timings_ = timings_of(event.stats);
     if (params_.stream) parse(text, true);
     return take_sent();
 }

@@ -36,6 +36,7 @@ protected:
     std::string take_sent() { return std::exchange(sent_, {}); }
 
     std::vector<Block> blocks_;
+    json timings_;  // so far, if they are wanted with each token
 
 private:
     std::string on_progress(const engine::Event& event, const result_prompt_progress& progress) final;

@@ -135,9 +135,8 @@ private:
         } else {
             reply["stop_reason"] = "max_tokens";
         }
-        reply["timings"] = timings_of(stats);
         const json delta = {{"stop_reason", reply.at("stop_reason")}, {"stop_sequence", reply.at("stop_sequence")}};
-        send("message_delta", {{"delta", delta}, {"usage", reply.at("usage")}, {"timings", reply.at("timings")}});
+        send("message_delta", {{"delta", delta}, {"usage", reply.at("usage")}});
         send("message_stop", json::object());
         return reply;
     }

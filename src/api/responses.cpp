@@ -153,6 +153,7 @@ private:
         json fields = {
             {"item_id", words_for(block).id_prefix + block.id}, {"output_index", block.index}, {field, value}};
         if (block.kind != Block::Kind::call) fields["content_index"] = 0;
+        if (!timings_.is_null()) fields["timings"] = timings_;
         send(type, fields);
     }
 

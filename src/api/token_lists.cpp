@@ -18,6 +18,21 @@ llama_token token_from(const llama_vocab& vocabulary, const common_json& value) 
     return value.get<llama_token>();
 }
 
+// The forms that llama-server has for prompts with media.
+std::string text_in(const common_json& prompt) {
+    if (!prompt.value("multimodal_data", common_json()).empty())
+        throw std::invalid_argument("media are not implemented");
+    if (prompt.contains("prompt_string")) return prompt.at("prompt_string");
+    if (!prompt.value("content", common_json()).is_array())
+        throw std::invalid_argument("a prompt that is an object needs 'prompt_string', or a 'content' array");
+    std::string text;
+    for (const common_json& part : prompt.at("content")) {
+        if (part.value("type", "") != "text") throw std::invalid_argument("only parts of type text are implemented");
+        text += part.at("text").get<std::string>();
+    }
+    return text;
+}
+
 size_t bytes_in(const common_json& content) {
     size_t bytes = 0;
     for (const common_json& item : content) bytes += item.is_string() ? item.get<std::string>().size() : 1;
@@ -49,6 +64,7 @@ llama_tokens tokens_from(const llama_vocab& vocabulary, const common_json& conte
 }
 
 llama_tokens prompt_tokens(const Service& service, const common_json& content) {
+    if (content.is_object()) return prompt_tokens(service, text_in(content));
     check_size_of_text(service, bytes_in(content));
     return tokens_from(service.vocabulary(), content, true, true);
 }

@@ -246,7 +246,7 @@ def test_a_queued_request_gets_signs_of_life(serve, path, streamed, sign):
         assert b"usage" not in heard or path == MESSAGES
     with reply:
         rest = reply.read()
-    assert b"timings" in rest
+    assert b"timings" in rest or b"message_stop" in rest
     assert streamed or json.loads(heard + rest)["usage"]["completion_tokens"] == 1
 
 
