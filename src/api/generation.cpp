@@ -46,6 +46,7 @@ engine::Request request_for(const engine::Prompt& prompt, const task_params& par
     if (params.n_predict >= 0) request.max_tokens = params.n_predict;
     if (request.sampling.seed != LLAMA_DEFAULT_SEED) request.sampling.seed += choice;
     if (slot != -1 && choice == 0) request.slot = slot;
+    request.longest_draft = params.speculative.draft.n_max;
     request.use_cache = params.cache_prompt;
     request.probabilities_after_sampling = params.post_sampling_probs;
     return request;

@@ -41,6 +41,10 @@ json timings_of(const engine::Stats& stats) {
     json timings = slot_stats_of(stats).to_json();
     timings["cache_disk_n"] = stats.reused_from_disk;
     timings["cache_idle_n"] = stats.reused_from_idle;
+    if (stats.drafted > 0) {
+        timings["draft_n"] = stats.drafted;
+        timings["draft_n_accepted"] = stats.accepted;
+    }
     return timings;
 }
 

@@ -90,6 +90,7 @@ private:
         engine::Request request = {
             {Scope(), std::move(prompt.keys), std::move(prompt.message_starts)}, params_.sampling, params_.antiprompt};
         if (params_.n_predict >= 0) request.max_tokens = params_.n_predict;
+        request.longest_draft = params_.speculative.draft.n_max;
         request.show_special = params_.special;
         return request;
     }

@@ -90,6 +90,8 @@ const Names& working() {
         "--yarn-beta-fast",
         // Answers and templates
         "--predict",
+        "--spec-type",
+        "--spec-draft-n-max",
         "--reverse-prompt",
         "--special",
         "--jinja",

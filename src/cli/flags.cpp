@@ -3,6 +3,7 @@
 #include <arg.h>
 #include <log.h>
 #include <pwd.h>
+#include <speculative.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <map>
 
 #include "cli/flag_support.h"
+#include "model/model.h"
 
 namespace reprise::cli {
 namespace {
@@ -115,6 +117,18 @@ Arguments read_arguments(Flags& flags, const Arguments& arguments, const std::ve
     return passed;
 }
 
+// Leaves the longest draft in `draft.n_max`, where 0 is none.
+void settle_drafting(Flags& flags) {
+    common_params_speculative& drafting = flags.params.speculative;
+    for (const common_speculative_type type : drafting.types) {
+        if (type != COMMON_SPECULATIVE_TYPE_NONE && type != COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE)
+            throw std::invalid_argument("--spec-type " + common_speculative_type_to_str(type) + " is not implemented");
+    }
+    if (!flags.given.contains("--spec-draft-n-max")) drafting.draft.n_max = model::kLongestDraft;
+    if (flags.given.contains("--spec-type") && drafting.types.back() == COMMON_SPECULATIVE_TYPE_NONE)
+        drafting.draft.n_max = 0;
+}
+
 }  // namespace
 
 std::optional<Flags> parse_flags(const Arguments& arguments, llama_example example, std::string_view usage) {
@@ -145,6 +159,7 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
     const bool wants_keys = flags.given.contains("--api-key") || flags.given.contains("--api-key-file");
     if (wants_keys && params.api_keys.empty())
         throw std::invalid_argument("no API key was given, so anyone would get in");
+    settle_drafting(flags);
     // For the server, the parser leaves downloading to the caller.
     if (example == LLAMA_EXAMPLE_SERVER) {
         common_models_handler models = common_models_handler_init(params, example);

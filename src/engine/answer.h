@@ -36,6 +36,7 @@ public:
 
     // Samples from one output of the model's last batch. Not to be called once finished() has a value.
     Token next(model::Model& model, int output);
+    size_t most_to_come() const { return remaining_; }
     const std::optional<Finished>& finished() const { return finished_; }
 
 private:

@@ -6,6 +6,7 @@
 
 #include "engine/answer.h"
 #include "engine/channel.h"
+#include "engine/drafter.h"
 #include "engine/recorder.h"
 
 namespace reprise::engine {
@@ -18,6 +19,7 @@ struct Job {
           use_cache(submitted.use_cache),
           wanted_slot(submitted.slot),
           largest_batch(submitted.largest_batch),
+          longest_draft(submitted.longest_draft),
           channel(std::move(client)),
           choice(index),
           stats{.prompt = prompt.keys.size()} {}
@@ -31,9 +33,12 @@ struct Job {
     bool use_cache;
     std::optional<int> wanted_slot;
     size_t largest_batch;
+    size_t longest_draft;
     std::shared_ptr<Channel> channel;
     size_t choice;
     Stats stats;
+    Drafter drafter;
+    size_t carried = 0;  // keys that were taken back with a wrong draft, and join the next batch
 
     // While it is running.
     Slot* slot = nullptr;

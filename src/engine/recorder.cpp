@@ -92,8 +92,8 @@ void Recorder::prefill(size_t most) {
     if (done() >= on_disk_ + kKeysBetweenSaves) save_to_disk();
 }
 
-void Recorder::note_decoded() {
-    advance(done() + 1);
+void Recorder::note_decoded(size_t keys) {
+    advance(done() + keys);
     if (!cursor_ || done() > slot_.reusable) return;
     if (answer_fillers_.empty()) answer_fillers_.push_back(last_snapshot_);
     const bool wants_filler =

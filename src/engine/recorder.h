@@ -40,8 +40,8 @@ public:
     // Computes up to `most` keys, fewer if a snapshot must end the batch. Where the model has a chunk, it computes
     // that.
     void prefill(size_t most);
-    // Call after the next key was computed in a batch with others.
-    void note_decoded();
+    // Call after the next keys were computed by other means than prefill().
+    void note_decoded(size_t keys = 1);
     // Brings the cache in memory up to date, which on a device is otherwise put off.
     void save();
     // Saves all progress. Call last.

@@ -31,6 +31,7 @@ struct Request {
     bool show_special = false;
     bool probabilities_after_sampling = false;  // sampling.n_probs says how many
     std::optional<int> slot;
+    size_t longest_draft = 0;
     // For checking the engine itself.
     bool keep_logits = false;
     size_t largest_batch = std::numeric_limits<size_t>::max();
@@ -43,6 +44,8 @@ struct Stats {
     size_t reused_from_idle = 0;  // computed ahead, while there were no requests
     size_t computed = 0;          // of the prompt, and whatever had to be redone after waiting for room
     size_t generated = 0;
+    size_t drafted = 0;
+    size_t accepted = 0;  // of those
     // By ggml_time_us().
     int64_t started = 0;
     int64_t first_token = 0;

@@ -120,7 +120,41 @@ void Scheduler::park_until_all_fit() {
     slots_.make_room(running_keys());
 }
 
+// Several streams already share the cost of reading the weights, so only a lone one drafts. False if it has no draft.
+bool Scheduler::decode_with_draft(Job& job) {
+    if (job.longest_draft == 0 || !job.is_generating() || !model_.can_draft()) return false;
+    Keys keys = job.drafter.draft(
+        job.prompt.keys, std::min({job.longest_draft, job.answer.most_to_come() - 1, model_.batch_size() - 1}));
+    if (keys.empty()) return false;
+    const size_t drafted = keys.size();
+    const size_t first = job.recorder->done();
+    slots_.make_room(running_keys() + drafted);
+    keys.insert(keys.begin(), job.prompt.keys.back());
+    try {
+        model_.try_draft(job.slot->sequence, first, keys);
+        job.stats.drafted += drafted;
+        size_t right = 0;
+        do {
+            job.stats.accepted += right > 0 ? 1 : 0;
+            if (!sample(job, static_cast<int>(right++))) return true;
+        } while (right < keys.size() && !job.answer.finished() && job.prompt.keys.back() == keys[right]);
+        job.drafter.note_result(drafted, right - 1);
+
+        const size_t kept = right == keys.size() ? right : model_.keep_of_draft(job.slot->sequence, first, right);
+        job.carried = right - kept;
+        if (kept > 0) job.recorder->note_decoded(kept);
+        // There will be no next batch, and the whole answer should be in the cache.
+        if (job.carried > 0 && job.answer.finished()) job.recorder->prefill(job.carried);
+    } catch (const std::exception& error) {
+        fail(job, error.what());
+        return true;
+    }
+    end_if_finished(job);
+    return true;
+}
+
 void Scheduler::decode() {
+    if (running_.size() == 1 && decode_with_draft(*running_.front())) return;
     std::vector<Job*> streams;
     std::vector<model::Step> steps;
     for (const auto& job : running_) {
@@ -138,7 +172,9 @@ void Scheduler::decode() {
         for (Job* job : streams) fail(*job, error.what());
         return;
     }
-    for (size_t output = 0; output < streams.size(); ++output) sample(*streams[output], static_cast<int>(output));
+    for (size_t output = 0; output < streams.size(); ++output) {
+        if (sample(*streams[output], static_cast<int>(output))) end_if_finished(*streams[output]);
+    }
 }
 
 // Takes turns between the shortest prompt, which is soonest answered, and the oldest, which must not starve.
@@ -162,17 +198,22 @@ void Scheduler::prefill() {
         return fail(job, error.what());
     }
     const bool ends_with_own_token = job.remaining() == 0 && job.stats.generated > 0;
-    job.stats.computed += job.recorder->done() - before - (ends_with_own_token ? 1 : 0);
+    const size_t computed = job.recorder->done() - before - (ends_with_own_token ? 1 : 0);
+    const size_t carried = std::min(computed, job.carried);
+    job.carried -= carried;
+    job.stats.computed += computed - carried;
     if (job.stats.generated == 0) job.send(Progress{job.recorder->done()});
-    if (job.remaining() == 0) sample(job, 0);
+    if (job.remaining() == 0 && sample(job, 0)) end_if_finished(job);
 }
 
-void Scheduler::sample(Job& job, int output) {
+// False if the job has failed.
+bool Scheduler::sample(Job& job, int output) {
     std::optional<Token> token;
     try {
         if (!job.answer.finished()) token = job.answer.next(model_, output);
     } catch (const std::exception& error) {
-        return fail(job, std::string("cannot sample with these settings: ") + error.what(), Failed::Fault::request);
+        fail(job, std::string("cannot sample with these settings: ") + error.what(), Failed::Fault::request);
+        return false;
     }
     job.stats.last_token = ggml_time_us();
     if (job.stats.generated == 0) job.stats.first_token = job.stats.last_token;
@@ -181,10 +222,13 @@ void Scheduler::sample(Job& job, int output) {
         job.prompt.keys.push_back(token->chosen.token);
         job.send(std::move(*token));
     }
-    if (const std::optional<Finished>& finished = job.answer.finished()) {
-        job.send(*finished);
-        stop(job);
-    }
+    return true;
+}
+
+void Scheduler::end_if_finished(Job& job) {
+    if (!job.answer.finished()) return;
+    job.send(*job.answer.finished());
+    stop(job);
 }
 
 void Scheduler::stop(Job& job) {

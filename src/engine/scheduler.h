@@ -40,7 +40,9 @@ private:
     void park_until_all_fit();
     void decode();
     void prefill();
-    void sample(Job& job, int output);
+    bool decode_with_draft(Job& job);
+    bool sample(Job& job, int output);
+    void end_if_finished(Job& job);
     void stop(Job& job);
     void fail(Job& job, const std::string& reason, Failed::Fault fault = Failed::Fault::server);
     size_t running_keys() const;

@@ -132,6 +132,7 @@ void AttentionLeaf::restore(Sequence sequence, const SavedState& state, size_t s
     const bool keep = can_rewind(sequence, same) && (window_.type == LLAMA_SWA_TYPE_NONE || same == state.length);
     rewind(sequence, keep ? same : 0);
     const size_t first = keep ? same : first_needed(state.length);
+    if (first < state.length && state.rows.empty()) throw std::runtime_error("rows that the context needs have gone");
     for (const RowSpan& rows : state.rows) {
         if (rows.first + rows.count <= first) continue;
         const size_t skipped = std::max(first, rows.first) - rows.first;

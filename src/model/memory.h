@@ -26,7 +26,7 @@ struct RowSpan {
 // The state after `length` keys.
 struct SavedState {
     size_t length = 0;
-    std::vector<RowSpan> rows;  // ascending, without gaps, from 0 to `length`
+    std::vector<RowSpan> rows;  // ascending, without gaps, from 0 to `length`; may be empty if the sequence has them
     std::span<const std::byte> snapshot;
 };
 

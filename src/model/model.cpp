@@ -28,7 +28,7 @@ common_init_result_ptr load(common_params& params, bool exact) {
     params.n_ubatch = std::max(params.n_ubatch, params.n_parallel);
     // A window that never wraps keeps each key in the cell that a cold run would put it in.
     params.swa_full |= exact && has_device();
-    params.n_outputs_max = params.n_parallel;
+    params.n_outputs_max = std::max(params.n_parallel, has_device() ? 1 : static_cast<int>(kLongestDraft) + 1);
 
     common_init_result_ptr loaded = load_with_our_kernels(params);
     if (llama_get_memory(loaded->context()) == nullptr || llama_model_is_diffusion(loaded->model()) ||
@@ -110,6 +110,21 @@ void Model::decode(std::span<const Step> steps) {
     first_output_ = 0;
     run_batch();
     wait();
+}
+
+void Model::try_draft(Sequence sequence, size_t first, KeySpan keys) {
+    before_draft_.resize(memory_->snapshot_bytes(sequence));
+    memory_->copy_snapshot(sequence, before_draft_);
+    std::vector<Step> steps;
+    for (const Key key : keys) steps.push_back({sequence, first + steps.size(), key});
+    decode(steps);
+}
+
+// A batch overwrites only the rows that a window had left behind before it, so none that are needed have gone.
+size_t Model::keep_of_draft(Sequence sequence, size_t first, size_t right) {
+    const size_t length = memory_->needs_snapshots() ? first : first + right;
+    memory_->restore(sequence, {length, {}, before_draft_}, length);
+    return length - first;
 }
 
 void Model::wait() { llama_synchronize(loaded_->context()); }

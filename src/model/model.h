@@ -23,6 +23,8 @@ common_init_result_ptr load_with_our_kernels(common_params& params);
 // Whether this build and machine have a GPU, or a remote device, to offer a model.
 bool has_device();
 
+constexpr size_t kLongestDraft = 15;
+
 // One more key for one sequence.
 struct Step {
     Sequence sequence;
@@ -65,6 +67,14 @@ public:
     // Step i's logits are output i.
     void decode(std::span<const Step> steps);
 
+    // Whether logits are sure to be the same with drafts as without.
+    bool can_draft() const { return !has_device() && chunk_ == 1 && memory_->is_recognised(); }
+    // Computes a key and a draft after it, from index `first`. Key i's logits are output i.
+    void try_draft(Sequence sequence, size_t first, KeySpan keys);
+    // Call next, unless all were right. Returns how many of the first `right` the sequence still holds: all, or none
+    // if its state cannot be rewound.
+    size_t keep_of_draft(Sequence sequence, size_t first, size_t right);
+
     // A device may still be computing when prefill() returns. Whatever reads its results waits for it by itself.
     void wait();
     // Calls work(index, count) on each of the model's CPU threads.
@@ -81,6 +91,7 @@ private:
     common_init_result_ptr loaded_;
     std::unique_ptr<Memory> memory_;
     common_batch batch_;
+    std::vector<std::byte> before_draft_;
     int first_output_ = 0;  // its index in the batch
     size_t capacity_ = 0;
     int sequences_ = 1;

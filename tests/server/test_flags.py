@@ -12,6 +12,7 @@ from tools.conversation import user
         (["--ssl_key_file", "key.pem"], {}, "--ssl-key-file is not implemented"),
         ([], {"LLAMA_ARG_SSL_KEY_FILE": "key.pem"}, "--ssl-key-file (from LLAMA_ARG_SSL_KEY_FILE) is not implemented"),
         (["--api-key-file", "/dev/null"], {}, "no API key was given"),
+        (["--spec-type", "draft-mtp"], {}, "--spec-type draft-mtp is not implemented"),
         (["--no-such-flag"], {}, "unknown flag --no-such-flag"),
         (["--cache-ram", "2G"], {}, "--cache-ram takes a whole number of MiB"),
         (["-c"], {}, "-c needs a value"),
