@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 MODELS := build/models
-TEST_MODELS := $(foreach shape,qwen35 gemma4 llama mamba rwkv7,$(MODELS)/$(shape)-tiny.gguf)
+TEST_MODELS := $(foreach shape,qwen35 gemma4 llama mamba rwkv7 bert,$(MODELS)/$(shape)-tiny.gguf)
 BENCH_MODELS ?= $(foreach shape,qwen35-0.8b qwen35-2b qwen35-moe-slice llama-1b,$(MODELS)/$(shape).gguf)
 SOURCES = $(shell find src tests bench -name '*.cpp' -o -name '*.h')
 

@@ -226,6 +226,32 @@ def rwkv7(m: Model, layers: int, width: int, head: int) -> None:
         m.fill(f"{name}.bias", width, 0.0)
 
 
+def bert(m: Model, layers: int, width: int, heads: int) -> None:
+    """For embeddings: it attends both ways, and keeps no state."""
+    length = 512
+    m.keys(
+        common_keys(layers, width, width, heads, heads)
+        | {"context_length": length, "attention.layer_norm_epsilon": 1e-5}
+    )
+    m.out.add_causal_attention(False)
+    for name, field in gguf.GGUFReader(m.source / "models/ggml-vocab-bert-bge.gguf").fields.items():
+        if name.startswith("tokenizer.ggml."):
+            m.out.add_key_value(name, field.contents(), *field.types)
+        if name == "tokenizer.ggml.tokens":
+            m.matrix("token_embd", len(field.data), width)
+    m.matrix("position_embd", length, width, dtype=np.float32)
+    norms = ["token_embd_norm"]
+    for layer in range(layers):
+        p = f"blk.{layer}."
+        m.attention(p, width, width, width, width)
+        m.matrix(p + "ffn_up", width, width)
+        m.matrix(p + "ffn_down", width, width)
+        norms += [p + "attn_output_norm", p + "layer_output_norm"]
+    m.norms("", width, *norms)
+    for name in norms:
+        m.fill(f"{name}.bias", width, 0.0)
+
+
 SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
     "qwen35-tiny": ("qwen35", partial(qwen35, layers=4, width=256, hidden=256, heads=2, kv_heads=1, head=64,
                                       key_heads=2, value_heads=2, state=64)),
@@ -245,6 +271,7 @@ SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
                                     window=512)),
     "mamba-tiny": ("mamba", partial(mamba, layers=2, width=256, state=16)),
     "rwkv7-tiny": ("rwkv7", partial(rwkv7, layers=2, width=256, head=64)),
+    "bert-tiny": ("bert", partial(bert, layers=2, width=256, heads=8)),
     "llama-tiny": ("llama", partial(llama, layers=2, width=256, hidden=256, heads=4, kv_heads=1)),
     "llama-1b": ("llama", partial(llama, layers=16, width=2048, hidden=8192, heads=32, kv_heads=8)),
 }  # fmt: skip

@@ -16,20 +16,20 @@ std::string BlockReply::on_progress(const engine::Event&, const result_prompt_pr
 
 std::string BlockReply::on_token(const engine::Event& event, const engine::Token&, common_chat_input text) {
     if (params_.timings_per_token) timings_ = timings_of(event.stats);
-    if (params_.stream) parse(text, true);
+    if (params_.stream) take_text(text, true);
     return take_sent();
 }
 
 std::string BlockReply::on_finish(const engine::Event& event, const engine::Finished& finished) {
-    parse(params_.stream ? common_chat_input() : text_.substr(0, settled_), false);
+    take_text(params_.stream ? common_chat_input() : text_.substr(0, settled_), false);
     if (!blocks_.empty()) close(blocks_.back());
     whole_ = finish(event.stats, finished);
     return take_sent();
 }
 
-void BlockReply::parse(const common_chat_input& text, bool is_partial) {
+void BlockReply::take_text(const common_chat_input& text, bool is_partial) {
     std::vector<common_chat_msg_diff> changes;
-    state_.update_chat_msg(text, is_partial, changes);
+    parse([&] { state_.update_chat_msg(text, is_partial, changes); });
     for (const common_chat_msg_diff& change : changes) {
         extend(Block::Kind::reasoning, change.reasoning_content_delta);
         extend(Block::Kind::text, change.content_delta);

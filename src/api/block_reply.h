@@ -42,7 +42,7 @@ private:
     std::string on_progress(const engine::Event& event, const result_prompt_progress& progress) final;
     std::string on_token(const engine::Event& event, const engine::Token& token, common_chat_input text) final;
     std::string on_finish(const engine::Event& event, const engine::Finished& finish) final;
-    void parse(const common_chat_input& text, bool is_partial);
+    void take_text(const common_chat_input& text, bool is_partial);
     void open_calls(size_t count);
     void begin(Block::Kind kind, const std::string& id, const std::string& name);
     void extend(Block::Kind kind, const std::string& text);

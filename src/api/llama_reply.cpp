@@ -83,7 +83,7 @@ std::string LlamaReply::on_finish(const engine::Event& event, const engine::Fini
     }
     result.probs_output = std::move(probabilities_);
     if (!params_.stream) result.content = text_.substr(0, settled_);
-    result.update(state_);
+    parse([&] { result.update(state_); });
     whole_ = result.to_json();
     json& last = whole_.is_array() ? whole_.back() : whole_;
     if (last.contains("timings")) last["timings"] = timings_of(event.stats);
@@ -92,7 +92,7 @@ std::string LlamaReply::on_finish(const engine::Event& event, const engine::Fini
 
 std::string LlamaReply::chunk(server_task_result_cmpl_partial& result, const engine::Event& event) {
     describe(result, event);
-    result.update(state_);
+    parse([&] { result.update(state_); });
     return format_oai_sse(result.to_json());
 }
 

@@ -26,6 +26,17 @@ std::string Reply::on(const engine::Event& event) {
                                (ggml_time_us() - event.stats.started) / 1000});
 }
 
+void Reply::parse(const std::function<void()>& feed) {
+    try {
+        feed();
+    } catch (const std::runtime_error&) {
+        state_.chat_session = {};
+        // At a stream's end there is no text left, and what has been sent stands.
+        if (!params_.stream || !finished_) state_.chat_msg = {};
+        feed();
+    }
+}
+
 server_slot_stats slot_stats_of(const engine::Stats& stats) {
     server_slot_stats timings;
     timings.n_prompt_cached = stats.reused;

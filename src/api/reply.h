@@ -3,6 +3,7 @@
 
 #include <server-task.h>
 
+#include <functional>
 #include <string>
 
 #include "engine/request.h"
@@ -34,6 +35,9 @@ protected:
     virtual std::string on_token(const engine::Event& event, const engine::Token& token, common_chat_input text) = 0;
     // Sets `whole_` unless the reply is streamed.
     virtual std::string on_finish(const engine::Event& event, const engine::Finished& finish) = 0;
+
+    // Runs `feed`, which gives text to `state_`. Text that breaks the template's format is passed on as plain content.
+    void parse(const std::function<void()>& feed);
 
     task_params params_;
     task_result_state state_;

@@ -3,6 +3,7 @@
 #include <arg.h>
 #include <log.h>
 #include <pwd.h>
+#include <server-common.h>
 #include <speculative.h>
 #include <unistd.h>
 
@@ -170,8 +171,9 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
 }
 
 std::string as_typed(std::string text) {
-    if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF"))
-        throw std::invalid_argument("a text file is in UTF-16; save it as UTF-8");
+    // UTF-16 with no byte order mark can be valid UTF-8, but for its zeros.
+    if (!is_valid_utf8(text) || text.find('\0') != std::string::npos)
+        throw std::invalid_argument("a text is in UTF-16 or another encoding, or has a NUL; save it as UTF-8");
     if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
     string_replace_all(text, "\r\n", "\n");
     // The rest of a last line's ending, which llama.cpp has taken off.

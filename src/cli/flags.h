@@ -26,7 +26,7 @@ struct Flags {
 std::optional<Flags> parse_flags(const Arguments& arguments, llama_example example, std::string_view usage);
 
 // Text from a file, without the byte order mark and carriage returns that an editor may have added. Throws
-// std::invalid_argument if it is UTF-16.
+// std::invalid_argument if it is not UTF-8.
 std::string as_typed(std::string text);
 
 // For commands that load no model.

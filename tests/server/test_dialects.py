@@ -6,7 +6,7 @@ from contextlib import closing
 import anthropic
 import openai
 import pytest
-from helpers import CHAT, REPRISE, tiny
+from helpers import CHAT, REPRISE, tiny, wait_until
 
 from tools.conversation import message, scripted, user, words
 from tools.server import RefusedError, running
@@ -138,6 +138,21 @@ def test_each_dialect_says_why_an_answer_stopped(server, gpt, claude):
     assert (cut.status, cut.incomplete_details.reason) == ("incomplete", "max_output_tokens")
 
 
+@both_ways
+@pytest.mark.parametrize("path", [CHAT, RESPONSES, MESSAGES])
+def test_an_answer_that_breaks_the_format_is_still_an_answer(server, path, streamed):
+    script = scripted(server, "Not JSON.")
+    form = {"json_schema": {"type": "object"}}
+    tool = {"type": "function", "name": "weather", "function": FUNCTION, "parameters": SCHEMA}
+    body = {"messages": [user("Hi")], "input": "Hi", "tools": [tool | {"type": "custom"} if path == MESSAGES else tool]}
+    body |= script | form | {"extra_params": script | form}
+    before = server.log.read_text().count("unparsed")
+    replies = list(server.stream(path, body)) if streamed else [server.post(path, body)]
+    wait_until(lambda: server.log.read_text().count("unparsed") > before)
+    assert "error" not in json.dumps(replies)
+    assert streamed or "Not JSON." in json.dumps(replies)
+
+
 def test_text_completions(gpt):
     settings = {"model": "any", "max_tokens": 5, "temperature": 0}
     both = gpt.completions.create(prompt=["One", "Two words"], n=2, **settings)
@@ -256,8 +271,9 @@ def test_infill_puts_the_two_sides_around_the_gap(server):
     assert prompt.endswith("<|fim_prefix|>def f(<|fim_suffix|>):<|fim_middle|>")
 
 
-def test_embeddings_are_unit_vectors_that_do_not_depend_on_their_neighbours(serve):
-    server = serve("llama", "--embeddings", "--pooling", "mean", "-c", 512)
+@pytest.mark.parametrize("kind", ["bert", "llama"])
+def test_embeddings_are_unit_vectors_that_do_not_depend_on_their_neighbours(serve, kind):
+    server = serve(kind, "--embeddings", "--pooling", "mean", "-c", 512)
     client = openai.OpenAI(base_url=server.url + "/v1", api_key="none", max_retries=0)
     first, second = (item.embedding for item in client.embeddings.create(model="any", input=["One", "Two words"]).data)
     assert client.embeddings.create(model="any", input="Two words").data[0].embedding == second != first
