@@ -77,7 +77,7 @@ class Server:
         with self.open(path, None) as reply:
             return json.load(reply)
 
-    def post(self, path: str, body: dict[str, Any], headers: dict[str, str] | None = None) -> Any:
+    def post(self, path: str, body: Any, headers: dict[str, str] | None = None) -> Any:
         with self.open(path, json.dumps(body).encode(), headers) as reply:
             return json.load(reply)
 

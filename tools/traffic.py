@@ -20,6 +20,7 @@ from tools.server import RefusedError, Server, running
 
 SCHEMA = {"type": "object", "properties": {"a": {"type": "string", "pattern": "^x+$"}, "b": {"maximum": 3}}}
 FUNCTION = {"name": "f", "description": "d", "parameters": SCHEMA}
+QWEN_END_OF_TURN = 151645
 ODD_VALUES: list[Any] = [
     None, True, 0, -1, 0.5, 1e38, -1e38, 2**31 - 1, 2**31, -(2**63), 2**64, "", "\x00", "🦜", "<|im_end|>", "(" * 9999,
     "{", "system", "assistant", "tool", [], [[]], [-1], ["x", 1], {}, {"type": "x"}, {"$ref": "#"}, [{"type": "text"}],
@@ -75,6 +76,10 @@ def send_mangled(server: Server, rng: random.Random) -> int:
             mangle(body, rng)
         else:
             body[rng.choice(SETTINGS)] = copy.deepcopy(rng.choice(ODD_VALUES))
+    if rng.random() < 0.1:
+        body["samplers"] = "".join(rng.choices("dkypsmtxiea", k=rng.randrange(6)))
+    if rng.random() < 0.1:
+        body["logit_bias"] = [[QWEN_END_OF_TURN, rng.choice([False, 1e38])]]
     data = bytearray(json.dumps(body | {"max_tokens": 3}).encode())
     if rng.random() < 0.05:
         data[rng.randrange(len(data))] = rng.randrange(128, 256)

@@ -10,16 +10,16 @@ namespace reprise::api {
 void generate_chat(const Exchange& exchange, json chat, Dialect dialect) {
     const Service& service = exchange.service;
     const auto body = std::make_shared<const json>(std::move(chat));
-    const Scope scope = scope_of(exchange, *body);
+    const engine::Prompt blank = blank_prompt(exchange, *body);
     chat::Rendered rendered = service.renderer().render(*body);
     check_size_of_text(service, rendered.text.size());
 
-    Generation generation = {std::move(dialect), {prompt_from(scope, service.renderer().tokenize(scope, rendered))}};
+    Generation generation = {std::move(dialect), {filled(blank, service.renderer().tokenize(blank.scope, rendered))}};
     generation.session = std::move(rendered.session);
-    generation.on_answer = [&service, body, scope, keys = generation.prompts.front().keys](
+    generation.on_answer = [&service, body, blank, keys = generation.prompts.front().keys](
                                const common_chat_msg& answer, int slot) {
-        service.engine().anticipate({scope, keys, slot, [&renderer = service.renderer(), body, scope, answer] {
-                                         return prompt_from(scope, renderer.forecast(scope, *body, answer));
+        service.engine().anticipate({blank.scope, keys, slot, [&renderer = service.renderer(), body, blank, answer] {
+                                         return filled(blank, renderer.forecast(blank.scope, *body, answer));
                                      }});
     };
     generate(exchange, rendered.settings, std::move(generation));
@@ -28,7 +28,7 @@ void generate_chat(const Exchange& exchange, json chat, Dialect dialect) {
 void count_tokens(const Exchange& exchange, const json& chat) {
     const chat::Rendered rendered = exchange.service.renderer().render(chat);
     check_size_to_tokenize(rendered.text.size());
-    const Keys keys = exchange.service.renderer().tokenize(scope_of(exchange, chat), rendered).keys;
+    const Keys keys = exchange.service.renderer().tokenize(blank_prompt(exchange, chat).scope, rendered).keys;
     json reply = {{"object", "response.input_tokens"}, {"input_tokens", keys.size()}};
     if (chat.value("return_tokens", false)) reply["tokens"] = llama_tokens(keys.begin(), keys.end());
     exchange.reply(reply);

@@ -9,9 +9,9 @@
 namespace reprise::api {
 namespace {
 
-engine::Prompt prompt_of(const Service& service, const Scope& scope, const llama_tokens& tokens) {
+engine::Prompt prompt_of(const Service& service, const engine::Prompt& blank, const llama_tokens& tokens) {
     const Keys keys(tokens.begin(), tokens.end());
-    return {scope, keys, chat::message_starts(service.vocabulary(), keys)};
+    return filled(blank, {keys, chat::message_starts(service.vocabulary(), keys)});
 }
 
 void complete(const Exchange& exchange, task_response_type format) {
@@ -21,15 +21,15 @@ void complete(const Exchange& exchange, task_response_type format) {
     if (!body.contains("prompt")) throw std::invalid_argument("'prompt' is required");
     if (body.value("echo", false) || !body.value("suffix", "").empty())
         throw std::invalid_argument("'echo' and 'suffix' are not implemented; /infill takes a suffix");
-    const Scope scope = scope_of(exchange, body);
+    const engine::Prompt blank = blank_prompt(exchange, body);
     Generation generation = {{format}};
     for (const json* prompt : prompts_in(body.at("prompt"), kMostPrompts)) {
         if (prompt->is_string()) {
             const auto text = prompt->get<std::string>();
             check_size_of_text(service, text.size());
-            generation.prompts.push_back(prompt_from(scope, service.renderer().tokenize(scope, text)));
+            generation.prompts.push_back(filled(blank, service.renderer().tokenize(blank.scope, text)));
         } else {
-            generation.prompts.push_back(prompt_of(service, scope, prompt_tokens(service, *prompt)));
+            generation.prompts.push_back(prompt_of(service, blank, prompt_tokens(service, *prompt)));
         }
     }
     generate(exchange, body, std::move(generation));
@@ -63,7 +63,7 @@ void infill(const Exchange& exchange) {
                              params.n_predict, static_cast<int>(service.capacity()), params.spm_infill,
                              tokens_from(vocabulary, body.value("prompt", ""), false, true));
     Generation generation;
-    generation.prompts.push_back(prompt_of(service, scope_of(exchange, body), tokens));
+    generation.prompts.push_back(prompt_of(service, blank_prompt(exchange, body), tokens));
     generate(exchange, body, std::move(generation));
 }
 

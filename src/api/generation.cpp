@@ -21,7 +21,6 @@ task_params checked_settings(const Service& service, const json& settings, const
     constexpr int kMostProbabilities = 1000;
     constexpr size_t kMostStops = 256;
     task_params params = chat::parse_settings(service.vocabulary(), service.params, settings, generation.session);
-    refuse_unless(params.lora.empty(), "lora is not implemented");
     refuse_unless(params.n_indent == 0, "n_indent is not implemented");
     refuse_unless(params.t_max_predict_ms <= 0, "t_max_predict_ms is not implemented");
     refuse_unless(params.sampling.n_probs <= kMostProbabilities,
@@ -151,11 +150,24 @@ private:
 
 }  // namespace
 
-Scope scope_of(const Exchange& exchange, const json& body) {
-    if (!body.contains("cache_salt")) return exchange.tenant;
-    refuse_unless(body.at("cache_salt").is_string(), "cache_salt must be a string");
-    const store::Digest salt = store::digest_of(body.at("cache_salt").get<std::string>());
-    return exchange.tenant + store::hex(std::as_bytes(std::span(salt)));
+engine::Prompt blank_prompt(const Exchange& exchange, const json& body) {
+    engine::Prompt prompt = {.scope = exchange.tenant,
+                             .adapters = exchange.service.adapters.choose(body.value("lora", json()))};
+    if (body.contains("cache_salt")) {
+        refuse_unless(body.at("cache_salt").is_string(), "cache_salt must be a string");
+        const store::Digest salt = store::digest_of(body.at("cache_salt").get<std::string>());
+        prompt.scope += store::hex(std::as_bytes(std::span(salt)));
+    }
+    if (!prompt.adapters.empty())
+        prompt.scope.append("-lora-").append(store::hex(std::as_bytes(std::span(prompt.adapters))));
+    return prompt;
+}
+
+engine::Prompt filled(engine::Prompt blank, chat::Tokenized text) {
+    blank.keys = std::move(text.keys);
+    blank.message_starts = std::move(text.message_starts);
+    blank.likely_branches = std::move(text.attachment_starts);
+    return blank;
 }
 
 void check_size_of_text(const Service& service, size_t bytes) {
@@ -169,11 +181,6 @@ void check_size_of_text(const Service& service, size_t bytes) {
 
 void check_size_to_tokenize(size_t bytes) {
     refuse_unless(bytes <= size_t{16} << 20, "at most 16 MiB of text can be tokenized at once");
-}
-
-engine::Prompt prompt_from(const Scope& scope, chat::Tokenized tokenized) {
-    return {scope, std::move(tokenized.keys), std::move(tokenized.message_starts),
-            std::move(tokenized.attachment_starts)};
 }
 
 void generate(const Exchange& exchange, const json& settings, Generation generation) {

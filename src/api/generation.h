@@ -25,9 +25,9 @@ struct Generation {
     std::function<void(const common_chat_msg&, int slot)> on_answer;
 };
 
-// The cache's scope for a request: its API key's, and within that its cache_salt's.
-Scope scope_of(const Exchange& exchange, const json& body);
-engine::Prompt prompt_from(const Scope& scope, chat::Tokenized tokenized);
+// A prompt with no text yet. Its scope is the request's API key, its cache_salt and its choice of adapters.
+engine::Prompt blank_prompt(const Exchange& exchange, const json& body);
+engine::Prompt filled(engine::Prompt blank, chat::Tokenized text);
 
 // Tokenizing is slow, so these refuse a text by its bytes: one that is far too long for the context, or for any.
 void check_size_of_text(const Service& service, size_t bytes);

@@ -105,6 +105,8 @@ void HttpServer::add_routes(const std::string& prefix) {
     post("/apply-template", apply_template);
     get("/props", properties);
     get("/metrics", metrics);
+    get("/lora-adapters", list_adapters);
+    post("/lora-adapters", set_adapters);
     get("/slots", list_slots);
     post("/slots/:id", act_on_slot);
 }

@@ -70,7 +70,8 @@ json as_chat(json body) {
     if (body.value("thinking", json::object()).value("type", "") == "disabled") chat["reasoning_effort"] = "none";
     if (const json format = body.value("output_config", json::object()).value("format", json()); !format.is_null())
         chat["json_schema"] = format.at("schema");
-    for (const char* name : {"cache_salt", "cache_prompt", "return_progress", "return_tokens", "sse_ping_interval"}) {
+    for (const char* name :
+         {"lora", "cache_salt", "cache_prompt", "return_progress", "return_tokens", "sse_ping_interval"}) {
         if (body.contains(name)) chat[name] = body.at(name);
     }
     return chat;

@@ -41,9 +41,13 @@ model::Embedder& Service::embedder() const {
     return *embedder_;
 }
 
-common_json Exchange::body() const {
+common_json Exchange::any_json() const {
     check_shape(request.body);
-    common_json parsed = common_json::parse(request.body);
+    return common_json::parse(request.body);
+}
+
+common_json Exchange::body() const {
+    common_json parsed = any_json();
     if (!parsed.is_object()) throw std::invalid_argument("the request's body must be a JSON object");
     // Clients send null for a field that they have not set.
     common_json given = common_json::object();

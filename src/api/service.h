@@ -7,6 +7,7 @@
 
 #include <string>
 
+#include "api/adapters.h"
 #include "api/metrics.h"
 #include "chat/renderer.h"
 #include "engine/engine.h"
@@ -31,8 +32,9 @@ struct Generator {
 // Either generates text or makes embeddings. Asking it for the parts of the other throws HttpError.
 class Service {
 public:
-    Service(const common_params& given, Generator generator) : params(given), generator_(generator) {}
-    Service(const common_params& given, model::Embedder& embedder) : params(given), embedder_(&embedder) {}
+    Service(const common_params& given, Generator generator) : params(given), adapters(given), generator_(generator) {}
+    Service(const common_params& given, model::Embedder& embedder)
+        : params(given), adapters(given), embedder_(&embedder) {}
 
     bool generates() const { return generator_.has_value(); }
     const model::Model& model() const { return generator().model; }
@@ -48,6 +50,7 @@ public:
     }
 
     const common_params& params;
+    mutable Adapters adapters;
     mutable Metrics metrics;
 
 private:
@@ -65,6 +68,7 @@ struct Exchange {
 
     // The request's body, less any null fields. Throws std::invalid_argument unless it is a JSON object.
     common_json body() const;
+    common_json any_json() const;
     void reply(const common_json& content) const;
     void reply_with(std::string content, const char* type) const;
 };
@@ -86,6 +90,8 @@ void count_response_tokens(const Exchange& exchange);
 void messages(const Exchange& exchange);
 void count_message_tokens(const Exchange& exchange);
 void embeddings(const Exchange& exchange);
+void list_adapters(const Exchange& exchange);
+void set_adapters(const Exchange& exchange);
 void list_slots(const Exchange& exchange);
 void act_on_slot(const Exchange& exchange);
 

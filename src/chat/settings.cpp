@@ -65,6 +65,9 @@ void check_limits(const json& request) {
         if (request.contains(name) && request.at(name).size() > most)
             refuse(name, "has over " + std::to_string(most) + " items");
     }
+    if (const json letters = request.value("samplers", json());
+        letters.is_string() && letters.get<std::string>().size() > 32)
+        refuse("samplers", "has over 32 items");
     for (const std::string name : {"tools", "json_schema", "response_format", "grammar"}) {
         if (!request.contains(name)) continue;
         const std::string text = request.at(name).dump_safe();

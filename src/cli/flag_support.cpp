@@ -40,6 +40,11 @@ const Names& working() {
         "--load-mode",
         "--lazy-mode",
         "--no-host",
+        "--lora",
+        "--lora-scaled",
+        "--control-vector",
+        "--control-vector-scaled",
+        "--control-vector-layer-range",
         // Threads and devices
         "--threads",
         "--threads-batch",

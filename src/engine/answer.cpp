@@ -17,7 +17,21 @@ size_t whole_characters(std::string_view text) {
     return text.size();
 }
 
+void check_infill_sampler(const common_params_sampling& sampling) {
+    constexpr int kMostCandidates = 1000;
+    const auto infill = std::ranges::find(sampling.samplers, COMMON_SAMPLER_TYPE_INFILL);
+    if (infill == sampling.samplers.end()) return;
+    // It can end the turn where a grammar does not allow that, and llama.cpp would then abort.
+    if (!sampling.grammar.empty())
+        throw std::invalid_argument("the infill sampler cannot be used with a grammar, a schema or tools");
+    // It compares every pair of candidates, which for a whole vocabulary would stop the engine for minutes.
+    const bool follows_top_k = std::find(sampling.samplers.begin(), infill, COMMON_SAMPLER_TYPE_TOP_K) != infill;
+    if (!follows_top_k || sampling.top_k <= 0 || sampling.top_k > kMostCandidates)
+        throw std::invalid_argument("the infill sampler must come after a top_k from 1 to 1000");
+}
+
 common_sampler_ptr make_sampler(const model::Model& model, common_params_sampling& sampling) {
+    check_infill_sampler(sampling);
     try {
         if (common_sampler_ptr sampler{common_sampler_init(&model.description(), sampling)}) return sampler;
     } catch (const std::exception& error) {
@@ -67,6 +81,11 @@ Answer::Answer(const model::Model& model, const Request& request)
 
 Token Answer::next(model::Model& model, int output) {
     const llama_token id = model.sample(*sampler_, output);
+    // With every token ruled out, one is chosen all the same, and a grammar would abort on an end of turn.
+    const llama_token_data_array& candidates = *common_sampler_get_candidates(sampler_.get(), false);
+    if (!sampling_.grammar.empty() && llama_vocab_is_eog(&vocabulary_, id) &&
+        !(candidates.data[candidates.selected].logit > -INFINITY))
+        throw std::runtime_error("no token is allowed");
     common_sampler_accept(sampler_.get(), id, true);
     Token token = {{id, piece_of(id)}};
     if (keep_logits_) token.logits.assign(model.logits(output).begin(), model.logits(output).end());

@@ -80,6 +80,7 @@ void Recorder::prefill(size_t most) {
         end = due.front().position;
     }
 
+    model_.use_adapters(prompt_.adapters);
     const int64_t start = ggml_time_us();
     model_.prefill(slot_.sequence, first, KeySpan(prompt_.keys).subspan(first, end - first), end == prompt_.keys.size(),
                    taps);

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "model/model.h"
 #include "store/key.h"
 
 namespace reprise::engine {
@@ -20,6 +21,7 @@ struct Prompt {
     Keys keys;
     std::vector<size_t> message_starts;   // ascending
     std::vector<size_t> likely_branches;  // other places where the client is expected to cut the text
+    model::AdapterScales adapters;        // each choice needs a scope of its own
 };
 
 struct Request {

@@ -3,6 +3,7 @@
 #include <log.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace reprise::engine {
@@ -131,6 +132,7 @@ bool Scheduler::decode_with_draft(Job& job) {
     slots_.make_room(running_keys() + drafted);
     keys.insert(keys.begin(), job.prompt.keys.back());
     try {
+        model_.use_adapters(job.prompt.adapters);
         model_.try_draft(job.slot->sequence, first, keys);
         job.stats.drafted += drafted;
         size_t right = 0;
@@ -155,15 +157,20 @@ bool Scheduler::decode_with_draft(Job& job) {
 
 void Scheduler::decode() {
     if (running_.size() == 1 && decode_with_draft(*running_.front())) return;
-    std::vector<Job*> streams;
-    std::vector<model::Step> steps;
+    std::map<model::AdapterScales, std::vector<Job*>> batches;
     for (const auto& job : running_) {
-        if (!job->is_generating()) continue;
-        streams.push_back(job.get());
-        steps.push_back({job->slot->sequence, job->recorder->done(), job->prompt.keys.back()});
+        if (job->is_generating()) batches[job->prompt.adapters].push_back(job.get());
     }
-    if (steps.empty()) return;
+    for (const auto& [adapters, streams] : batches) decode_together(streams);
+}
+
+void Scheduler::decode_together(const std::vector<Job*>& streams) {
+    std::vector<model::Step> steps;
+    steps.reserve(streams.size());
+    for (const Job* job : streams)
+        steps.push_back({job->slot->sequence, job->recorder->done(), job->prompt.keys.back()});
     try {
+        model_.use_adapters(streams.front()->prompt.adapters);
         const int64_t start = ggml_time_us();
         model_.decode(steps);
         caches_.note_batch(steps.size(), start);

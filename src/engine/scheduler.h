@@ -25,7 +25,7 @@ public:
     size_t jobs() const { return waiting_.size() + running_.size(); }
     size_t running() const { return running_.size(); }
 
-    // Runs at most two batches.
+    // Runs one batch of streams for each choice of adapters, and one of a prompt.
     void step();
     // Brings the cache up to date with the running jobs.
     void save_progress();
@@ -40,6 +40,7 @@ private:
     void park_until_all_fit();
     void decode();
     void prefill();
+    void decode_together(const std::vector<Job*>& streams);
     bool decode_with_draft(Job& job);
     bool sample(Job& job, int output);
     void end_if_finished(Job& job);

@@ -54,6 +54,12 @@ store::Digest state_identity(const Model& model, const common_params& params,
     for (const llama_model_kv_override& override : params.kv_overrides) {
         if (override.key[0] != '\0') describe(out, override);
     }
+    for (const common_adapter_lora_info& adapter : params.lora_adapters)
+        line("lora", store::content_hash(adapter.path, memo_folder), adapter.scale);
+    for (const common_control_vector_load_info& vector : params.control_vectors) {
+        line("control", store::content_hash(vector.fname, memo_folder), vector.strength,
+             params.control_vector_layer_start, params.control_vector_layer_end);
+    }
     line(model.chunk(), params.cache_type_k, params.cache_type_v, context.flash_attn,
          std::getenv("LLAMA_ATTN_ROT_DISABLE") != nullptr);
     line(context.rope_scaling_type, context.rope_freq_base, context.rope_freq_scale, context.n_ctx_orig_yarn,

@@ -47,7 +47,19 @@ common_init_result_ptr load_with_our_kernels(common_params& params) {
     llama_numa_init(params.numa);
     common_init_result_ptr loaded = common_init_from_params(params);
     if (loaded->model() == nullptr) throw std::runtime_error("cannot load the model " + params.model.path);
-    if (loaded->context() == nullptr) throw std::runtime_error("cannot make a context for the model; try a smaller -c");
+    if (loaded->context() == nullptr)
+        throw std::runtime_error("cannot make a context for the model; check any adapters, or try a smaller -c");
+    // llama.cpp would only log this, and go on without them.
+    if (!params.control_vectors.empty() &&
+        common_control_vector_load(params.control_vectors, llama_model_n_layer(loaded->model())).n_embd !=
+            llama_model_n_embd(loaded->model())) {
+        throw std::runtime_error("a control vector cannot be loaded, or is for another model");
+    }
+    for (const common_adapter_lora_info& adapter : params.lora_adapters) {
+        if (adapter.ptr == nullptr) throw std::runtime_error("cannot load the adapter " + adapter.path);
+        if (llama_adapter_get_alora_n_invocation_tokens(adapter.ptr) > 0)
+            throw std::runtime_error("activated LoRA is not implemented: " + adapter.path);
+    }
     return loaded;
 }
 
@@ -57,7 +69,10 @@ bool has_device() {
 }
 
 Model::Model(common_params& params, bool exact)
-    : loaded_(load(params, exact)), batch_(loaded_->context()), capacity_(llama_n_ctx_seq(loaded_->context())) {
+    : loaded_(load(params, exact)),
+      batch_(loaded_->context()),
+      adapters_(params.lora_adapters),
+      capacity_(llama_n_ctx_seq(loaded_->context())) {
     const bool needs_chunks = uses_devices() ? exact : drifts_with_batching(description(), *loaded_->context());
     if (needs_chunks) chunk_ = batch_size();
     const Windows usual = uses_devices() ? Windows::as_snapshots : Windows::as_rows;
@@ -90,6 +105,15 @@ size_t Model::weights_in_host_memory() const {
         if (tensor->buffer != nullptr && ggml_backend_buffer_is_host(tensor->buffer)) bytes += ggml_nbytes(tensor);
     }
     return bytes;
+}
+
+void Model::use_adapters(const AdapterScales& scales) {
+    if (scales == scales_) return;
+    wait();
+    std::vector<common_adapter_lora_info> scaled = adapters_;
+    for (size_t i = 0; i < scales.size(); ++i) scaled.at(i).scale = scales[i];
+    common_set_adapter_lora(loaded_->context(), scaled);
+    scales_ = scales;
 }
 
 void Model::prefill(Sequence sequence, size_t first, KeySpan keys, bool logits, std::span<const kernels::Tap> taps) {

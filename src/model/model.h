@@ -25,6 +25,9 @@ bool has_device();
 
 constexpr size_t kLongestDraft = 15;
 
+// One for each LoRA adapter that was loaded. Empty stands for the scales that they were loaded with.
+using AdapterScales = std::vector<float>;
+
 // One more key for one sequence.
 struct Step {
     Sequence sequence;
@@ -61,6 +64,9 @@ public:
     // Whether prefill() honours taps.
     bool has_taps() const { return has_taps_; }
 
+    // For the batches that follow. A change is slow.
+    void use_adapters(const AdapterScales& scales);
+
     // Computes at most batch_size() keys, from index `first`. If `logits`, the last key's are output 0.
     // Both throw std::runtime_error, and the sequences must then be cleared.
     void prefill(Sequence sequence, size_t first, KeySpan keys, bool logits, std::span<const kernels::Tap> taps = {});
@@ -91,6 +97,8 @@ private:
     common_init_result_ptr loaded_;
     std::unique_ptr<Memory> memory_;
     common_batch batch_;
+    std::vector<common_adapter_lora_info> adapters_;
+    AdapterScales scales_;
     std::vector<std::byte> before_draft_;
     int first_output_ = 0;  // its index in the batch
     size_t capacity_ = 0;

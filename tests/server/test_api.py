@@ -138,6 +138,8 @@ BAD_REQUESTS = [
     (CHAT, {"messages": HELLO} | dict.fromkeys(range(5000)), "4096 fields"),
     ("/completion", {"prompt": "x", "grammar_triggers": [{"type": 2, "value": "(" * 10**5}]}, "not patterns"),
     ("/completion", {"prompt": "x", "grammar": 'root ::= "a"', "logit_bias": {"a": False}}, "cannot sample"),
+    ("/completion", {"prompt": "x", "grammar": 'root ::= "a"', "samplers": ["infill"]}, "infill"),
+    ("/completion", {"prompt": "x", "samplers": ["infill", "top_k"]}, "after a top_k"),
     ("/completion", {}, "'prompt' is required"),
     ("/completion", {"prompt": ""}, "empty"),
     ("/completion", {"prompt": {"text": "x"}}, "string"),

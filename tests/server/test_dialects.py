@@ -153,6 +153,7 @@ def test_an_answer_that_breaks_the_format_is_still_an_answer(server, path, strea
     assert streamed or "Not JSON." in json.dumps(replies)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_text_completions(gpt):
     settings = {"model": "any", "max_tokens": 5, "temperature": 0}
     both = gpt.completions.create(prompt=["One", "Two words"], n=2, **settings)

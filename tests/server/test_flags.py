@@ -7,7 +7,9 @@ from tools.conversation import user
 @pytest.mark.parametrize(
     ("flags", "env", "complaint"),
     [
-        (["--lora", "x.gguf"], {}, "--lora is not implemented"),
+        (["--mmproj", "x.gguf"], {}, "--mmproj is not implemented"),
+        (["--port", "0", "-c", "512", "--lora", "missing.gguf"], {}, "adapter"),
+        (["--port", "0", "-c", "512", "--control-vector", "missing.gguf"], {}, "control vector"),
         (["--context-shift"], {}, "--context-shift is not implemented"),
         (["--ssl_key_file", "key.pem"], {}, "--ssl-key-file is not implemented"),
         ([], {"LLAMA_ARG_SSL_KEY_FILE": "key.pem"}, "--ssl-key-file (from LLAMA_ARG_SSL_KEY_FILE) is not implemented"),
@@ -28,7 +30,7 @@ def test_what_cannot_be_done_is_refused_by_name(tmp_path, flags, env, complaint)
 def test_help_shows_only_flags_that_work(tmp_path):
     text = run("serve", "--help", home=tmp_path).stdout
     assert text.index("--cache-disk") < text.index("--ctx-size")
-    assert "--lora" not in text
+    assert "--mmproj-url" not in text
 
 
 def test_llama_servers_flags_take_effect(serve):
