@@ -98,7 +98,10 @@ std::vector<Placement> place_snapshots(const Prefill& prefill, const Costs& cost
     const double for_fillers = std::max(allowance - each * static_cast<double>(plan.size()), allowance / 3);
 
     std::vector<size_t> between = fillers(prefill, plan, 1);
-    for (size_t stretch = 2; each * static_cast<double>(between.size()) > for_fillers; stretch += stretch / 2) {
+    // Below this, noise in the measurements would decide, and the same prompt would not always get the same snapshots.
+    constexpr double kTooCheapToWeigh = 0.001;
+    for (size_t stretch = 2; each >= kTooCheapToWeigh && each * static_cast<double>(between.size()) > for_fillers;
+         stretch += stretch / 2) {
         between = fillers(prefill, plan, stretch);
     }
     for (const size_t position : between) plan.emplace(position, Role::filler);

@@ -3,7 +3,7 @@
 #include <log.h>
 
 #include <algorithm>
-#include <array>
+#include <limits>
 
 namespace reprise::engine {
 namespace {
@@ -39,7 +39,7 @@ cache::Costs Caches::costs() {
 void Caches::note_batch(size_t keys, int64_t start) {
     const double seconds = seconds_since(start);
     constexpr size_t kLargeBatch = 64;
-    if (keys == 1) smooth(pass_seconds_, seconds);
+    if (keys == 1 && !model_.uses_devices()) pass_seconds_ = std::min(pass_seconds_, seconds);
     if (keys < kLargeBatch) return;
     const double each = seconds / static_cast<double>(keys);
     smooth(token_seconds_ ? *token_seconds_ : token_seconds_.emplace(each), each);
@@ -48,7 +48,7 @@ void Caches::note_batch(size_t keys, int64_t start) {
 std::optional<store::Blob> Caches::reserve_snapshot(size_t bytes, cache::Role role, size_t gap) {
     const size_t fresh = memory_.pool().usage().fresh;
     std::optional<store::Blob> state = memory_.reserve_snapshot(bytes, role, gap);
-    if (!state || memory_.pool().usage().fresh == fresh) return state;
+    if (!state || bytes < store::kHugePage || memory_.pool().usage().fresh == fresh) return state;
     const int64_t start = ggml_time_us();
     model_.in_parallel([&](size_t index, size_t count) {
         for (size_t at = index * store::kHugePage; at < bytes; at += count * store::kHugePage)
@@ -79,24 +79,25 @@ size_t Caches::spare_bytes() const {
     return (kLeast + snapshot - 1) / snapshot * snapshot;
 }
 
+// The least of several tries, since a busy machine can make any one of them many times too long.
 void Caches::measure() {
-    std::array<double, 2> passes = {};
-    std::array<double, 2> copies = {};
-    for (size_t index = 0; index < passes.size(); ++index) {
+    constexpr size_t kMostTries = 16;
+    constexpr double kEnoughSeconds = 0.04;
+    pass_seconds_ = copy_seconds_ = std::numeric_limits<double>::infinity();
+    for (size_t index = 0;
+         index < 2 || (index < kMostTries && pass_seconds_ * static_cast<double>(index) < kEnoughSeconds); ++index) {
         const Key key = 0;
         int64_t start = ggml_time_us();
         model_.prefill(0, index, {&key, 1}, false);
         model_.wait();
-        passes[index] = seconds_since(start);
+        pass_seconds_ = std::min(pass_seconds_, seconds_since(start));
         const auto state = reserve_snapshot(model_.memory().snapshot_bytes(0), cache::Role::end, 1);
         start = ggml_time_us();
         if (state) model_.memory().copy_snapshot(0, state->bytes());
-        copies[index] = seconds_since(start);
+        copy_seconds_ = std::min(copy_seconds_, seconds_since(start));
     }
     if (model_.memory().is_recognised()) snapshot_bytes_ = model_.memory().snapshot_bytes(0);
     model_.memory().clear(0);
-    pass_seconds_ = std::ranges::min(passes);
-    copy_seconds_ = std::ranges::min(copies);
 }
 
 }  // namespace reprise::engine
