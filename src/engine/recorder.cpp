@@ -37,6 +37,8 @@ Recorder::Resumed Recorder::resume() {
         resumed_at_ = match.resume;
         restore(resumed_at_, std::min(same, resumed_at_));
     }
+    // Whoever has the scope may save the conversation.
+    if (slot_.scope != prompt_.scope) slot_.conversation.clear();
     slot_.scope = prompt_.scope;
     slot_.reusable = model_.chunk() > 1 ? whole_chunks(prompt_end_) : SIZE_MAX;
     slot_.resident.assign(reusable.begin(), reusable.begin() + static_cast<ptrdiff_t>(resumed_at_));

@@ -52,6 +52,15 @@ def test_a_slot_and_its_files_belong_to_one_key(serve, tmp_path):
     assert [server.post("/completion", BODY, key)["timings"]["cache_n"] for key in (TWO, ONE)] == [0, 100]
 
 
+def test_idle_work_for_one_key_does_not_hand_it_anothers_conversation(serve, tmp_path):
+    server = serve("qwen35", "--api-key", "one,two", "--slot-save-path", tmp_path, "-np", 1)
+    server.post(CHAT, {"messages": [user("Hello")], "max_tokens": 1}, ONE)
+    server.post("/completion", BODY, TWO)
+    wait_until(lambda: "idle: " in server.log.read_text())
+    assert json.load(server.open("/slots", None, ONE))[0]["n_tokens"] < 100
+    assert status_of(server, "/slots/0?action=save", {"filename": "chat"}, ONE) == 400
+
+
 def test_only_the_pages_that_are_allowed_get_in(serve):
     server = serve("llama", "--cors-origins", "https://chat.example, localhost")
     origins = ["https://chat.example", "http://localhost:3000", "https://chat.example.evil.example", "null"]
