@@ -58,5 +58,6 @@ add_executable(reprise ${cli_sources})
 target_link_libraries(reprise PRIVATE reprise-api)
 target_compile_definitions(reprise PRIVATE REPRISE_VERSION="${PROJECT_VERSION}")
 
+include(cmake/install.cmake OPTIONAL)
 add_subdirectory(bench EXCLUDE_FROM_ALL)
 add_subdirectory(tests EXCLUDE_FROM_ALL)

@@ -99,6 +99,7 @@ $(VENV)/installed: requirements.txt scripts/system-packages
 	touch $@
 
 $(VENV)/dev-installed: requirements-dev.txt $(VENV)/installed
+	scripts/system-packages --for-tests
 	$(PYTHON) -m pip install --quiet -r requirements-dev.txt
 	touch $@
 

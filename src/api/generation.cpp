@@ -55,9 +55,8 @@ std::unique_ptr<Reply> reply_for(const Service& service, const task_params& para
                                  const Keys& prompt) {
     if (generation.dialect.make_reply) return generation.dialect.make_reply(params, generation.session);
     const bool repeats_prompt = params.res_type == TASK_RESPONSE_TYPE_NONE || params.verbose;
-    const llama_tokens tokens = repeats_prompt ? llama_tokens(prompt.begin(), prompt.end()) : llama_tokens();
     return std::make_unique<LlamaReply>(params, generation.session,
-                                        common_detokenize(&service.vocabulary(), tokens, true));
+                                        repeats_prompt ? chat::text_of(service.vocabulary(), prompt) : "");
 }
 
 // The requests of one exchange, from their submission until all are answered or the client goes away.
@@ -149,39 +148,6 @@ private:
 };
 
 }  // namespace
-
-engine::Prompt blank_prompt(const Exchange& exchange, const json& body) {
-    engine::Prompt prompt = {.scope = exchange.tenant,
-                             .adapters = exchange.service.adapters.choose(body.value("lora", json()))};
-    if (body.contains("cache_salt")) {
-        refuse_unless(body.at("cache_salt").is_string(), "cache_salt must be a string");
-        const store::Digest salt = store::digest_of(body.at("cache_salt").get<std::string>());
-        prompt.scope += store::hex(std::as_bytes(std::span(salt)));
-    }
-    if (!prompt.adapters.empty())
-        prompt.scope.append("-lora-").append(store::hex(std::as_bytes(std::span(prompt.adapters))));
-    return prompt;
-}
-
-engine::Prompt filled(engine::Prompt blank, chat::Tokenized text) {
-    blank.keys = std::move(text.keys);
-    blank.message_starts = std::move(text.message_starts);
-    blank.likely_branches = std::move(text.attachment_starts);
-    return blank;
-}
-
-void check_size_of_text(const Service& service, size_t bytes) {
-    // Real text has three to five bytes for each token.
-    constexpr size_t kUsualBytes = 4;
-    constexpr size_t kMostBytes = 16;
-    constexpr size_t kQuickToTokenize = size_t{256} << 10;
-    if (bytes > kMostBytes * service.capacity() + kQuickToTokenize)
-        throw engine::PromptTooLong(bytes / kUsualBytes, service.capacity());
-}
-
-void check_size_to_tokenize(size_t bytes) {
-    refuse_unless(bytes <= size_t{16} << 20, "at most 16 MiB of text can be tokenized at once");
-}
 
 void generate(const Exchange& exchange, const json& settings, Generation generation) {
     const task_params params = checked_settings(exchange.service, settings, generation);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/prompts.h"
 #include "api/reply.h"
 #include "api/service.h"
 
@@ -24,14 +25,6 @@ struct Generation {
     // Told of a single answer once it is whole, and of the slot that gave it.
     std::function<void(const common_chat_msg&, int slot)> on_answer;
 };
-
-// A prompt with no text yet. Its scope is the request's API key, its cache_salt and its choice of adapters.
-engine::Prompt blank_prompt(const Exchange& exchange, const json& body);
-engine::Prompt filled(engine::Prompt blank, chat::Tokenized text);
-
-// Tokenizing is slow, so these refuse a text by its bytes: one that is far too long for the context, or for any.
-void check_size_of_text(const Service& service, size_t bytes);
-void check_size_to_tokenize(size_t bytes);
 
 // `settings` are in /completion's terms. Whatever is wrong with them is thrown before anything is computed or sent.
 void generate(const Exchange& exchange, const json& settings, Generation generation);

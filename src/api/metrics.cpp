@@ -1,5 +1,8 @@
 #include "api/metrics.h"
 
+#include "api/errors.h"
+#include "api/service.h"
+
 namespace reprise::api {
 
 void Metrics::note_answer(const engine::Stats& stats) {
@@ -28,6 +31,14 @@ std::string Metrics::report(size_t running, size_t waiting) const {
     add("requests_processing", "Requests that have a slot.", static_cast<double>(running));
     add("requests_deferred", "Requests waiting for one.", static_cast<double>(waiting));
     return text;
+}
+
+void metrics(const Exchange& exchange) {
+    const Service& service = exchange.service;
+    if (!service.params.endpoint_metrics)
+        throw HttpError(501, "/metrics needs the server to be started with --metrics");
+    const engine::Load load = service.generates() ? service.engine().load() : engine::Load();
+    exchange.reply_with(service.metrics.report(load.running, load.waiting), "text/plain; version=0.0.4");
 }
 
 }  // namespace reprise::api

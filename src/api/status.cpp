@@ -4,7 +4,6 @@
 
 #include <ctime>
 
-#include "api/errors.h"
 #include "api/service.h"
 
 namespace reprise::api {
@@ -38,14 +37,6 @@ void properties(const Exchange& exchange) {
         all["guarantee"] = service.model().guarantee();
     }
     exchange.reply(all);
-}
-
-void metrics(const Exchange& exchange) {
-    const Service& service = exchange.service;
-    if (!service.params.endpoint_metrics)
-        throw HttpError(501, "/metrics needs the server to be started with --metrics");
-    const engine::Load load = service.generates() ? service.engine().load() : engine::Load();
-    exchange.reply_with(service.metrics.report(load.running, load.waiting), "text/plain; version=0.0.4");
 }
 
 void list_models(const Exchange& exchange) {

@@ -3,7 +3,7 @@
 
 #include <server-common.h>
 
-#include "api/generation.h"
+#include "api/prompts.h"
 
 namespace reprise::api {
 namespace {

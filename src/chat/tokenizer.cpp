@@ -41,6 +41,17 @@ std::string find_separator(const llama_vocab& vocabulary) {
 
 }  // namespace
 
+std::string text_of(const llama_vocab& vocabulary, KeySpan keys) {
+    std::string text;
+    while (true) {
+        const auto image = std::ranges::find_if(keys, is_media);
+        text += common_detokenize(&vocabulary, llama_tokens(keys.begin(), image), true);
+        if (image == keys.end()) return text;
+        text += "[image]";
+        keys = {std::find_if_not(image, keys.end(), is_media), keys.end()};
+    }
+}
+
 Tokenizer::Tokenizer(const llama_vocab& vocabulary) : vocabulary_(vocabulary), separator_(find_separator(vocabulary)) {}
 
 Keys Tokenizer::prompt(const Scope& scope, std::string_view text) {

@@ -14,6 +14,9 @@
 
 namespace reprise::chat {
 
+// With special tokens spelt out, and "[image]" for each image.
+std::string text_of(const llama_vocab& vocabulary, KeySpan keys);
+
 class Tokenizer {
 public:
     explicit Tokenizer(const llama_vocab& vocabulary);

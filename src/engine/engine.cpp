@@ -141,16 +141,11 @@ void Engine::validate(const Request& request) const {
     const Keys& keys = request.prompt.keys;
     if (keys.empty()) throw std::invalid_argument("the prompt is empty");
     if (keys.size() >= model_.capacity()) throw PromptTooLong(keys.size(), model_.capacity());
-    if (!is_text(keys))
+    if (!is_computable(model_, request.prompt))
         throw std::invalid_argument("the prompt contains a token that is not in the model's vocabulary");
     if (request.slot && (*request.slot < 0 || *request.slot >= model_.sequences())) {
         throw std::invalid_argument("there is no slot " + std::to_string(*request.slot));
     }
-}
-
-bool Engine::is_text(KeySpan keys) const {
-    const Key size = llama_vocab_n_tokens(&model_.vocabulary());
-    return std::ranges::all_of(keys, [&](Key key) { return key >= 0 && key < size; });
 }
 
 void Engine::post(std::function<void()> task) {
@@ -197,7 +192,8 @@ Slot& Engine::idle_slot(int slot) {
 // llama.cpp's files do not say which vocabulary they are for.
 cache::StateFile Engine::read_file(const Scope& scope, const std::filesystem::path& path) {
     cache::StateFile file = cache::load_state_file(path, caches_.memory(), options_.identity, scope);
-    if (std::ranges::all_of(file.branches, [&](const Keys& keys) { return is_text(keys); })) return file;
+    if (std::ranges::all_of(file.branches, [&](const Keys& keys) { return is_computable(model_, {scope, keys}); }))
+        return file;
     return {cache::StateFile::Outcome::other_vocabulary, "it holds tokens that this model does not have"};
 }
 

@@ -68,7 +68,6 @@ public:
 
 private:
     void validate(const Request& request) const;
-    bool is_text(KeySpan keys) const;
     template <class Task>
     auto call(Task task);
     void post(std::function<void()> task);

@@ -11,18 +11,9 @@
 #include <variant>
 #include <vector>
 
-#include "model/model.h"
-#include "store/key.h"
+#include "engine/prompt.h"
 
 namespace reprise::engine {
-
-struct Prompt {
-    Scope scope;
-    Keys keys;
-    std::vector<size_t> message_starts;   // ascending
-    std::vector<size_t> likely_branches;  // other places where the client is expected to cut the text
-    model::AdapterScales adapters;        // each choice needs a scope of its own
-};
 
 struct Request {
     Prompt prompt;
