@@ -1,7 +1,6 @@
 #include "cache/disk_tier.h"
 
 #include <algorithm>
-#include <future>
 
 #include "cache/placement.h"
 #include "cache/records.h"
@@ -37,6 +36,14 @@ DiskTier::DiskTier(DiskOptions options, PrefixCache& cache, const store::Warn& w
       warn_(warn),
       reader_(options_.folder, warn),
       writer_(options_.folder, warn) {
+    const auto traces = std::make_shared<std::promise<std::vector<store::Trace>>>();
+    traces_ = traces->get_future();
+    // First, since the first request waits for them.
+    tasks_.emplace_back([this, traces] {
+        std::vector<store::Trace> read;
+        attempt([&] { writer_.use_index([&](store::Database& index) { read = store::read_traces(index); }); });
+        traces->set_value(std::move(read));
+    });
     tasks_.emplace_back([this] {
         writer_.sweep();
         writer_.prune(options_.budget);
@@ -66,6 +73,8 @@ bool DiskTier::try_load(const Scope& scope, KeySpan keys) {
     if (in_memory == keys.size()) return true;
     DiskStore::Chain chain = reader_.find(root_of(scope), keys);
     const bool needs_snapshot = cache_.shape().needs_snapshots;
+    found_ = {chain.covered(), chain.covered()};
+    if (needs_snapshot) found_.resume = chain.snapshots.empty() ? 0 : chain.snapshots.back().end;
     for (size_t end = chain.covered();; chain.snapshots.pop_back()) {
         if (needs_snapshot) end = chain.snapshots.empty() ? 0 : chain.snapshots.back().end;
         // Reading a snapshot takes longer than computing a few tokens.
@@ -94,6 +103,7 @@ bool DiskTier::try_load(const Scope& scope, KeySpan keys) {
 
 void DiskTier::note_request(const Scope& scope, KeySpan keys) {
     const store::Digest root = root_of(scope);
+    found_ = {};
     const std::scoped_lock lock(mutex_);
     for (WaitingSnapshot& waiting : snapshots_) {
         if (waiting.prompt.root != root || waiting.role == Role::branch) continue;
@@ -112,7 +122,10 @@ void DiskTier::save(const Scope& scope, KeySpan keys) {
     const size_t for_snapshots = path.snapshots.empty() ? 0 : 2 * path.snapshots.back().state.size;
     const size_t room = options_.budget / 10 * 9;
     const size_t fitting = (room - std::min(room, for_snapshots)) / (cache_.shape().row_bytes + sizeof(Key));
-    if (fitting < keys.size()) path = cache_.path(scope, keys = keys.first(fitting));
+    if (fitting < keys.size()) {
+        ++cut_short_;
+        path = cache_.path(scope, keys = keys.first(fitting));
+    }
     const Prompt prompt = {root_of(scope), std::make_shared<Keys>(keys.begin(), keys.end())};
     std::vector<WeakRows> rows;
     rows.reserve(path.rows.size());
@@ -138,10 +151,24 @@ void DiskTier::save(const Scope& scope, KeySpan keys) {
 }
 
 void DiskTier::erase(const Scope& scope, KeySpan keys) {
-    std::promise<void> done;
-    post([&] { writer_.erase(writer_.find(root_of(scope), keys)); });
-    post([&] { done.set_value(); });
-    done.get_future().wait();
+    post_and_wait([&] { writer_.erase(writer_.find(root_of(scope), keys)); });
+}
+
+TierUsage DiskTier::usage() const {
+    const std::scoped_lock lock(mutex_);
+    return {usage_.bytes, options_.budget, usage_.evictions, usage_.refusals + cut_short_};
+}
+
+void DiskTier::inspect(const Scope& scope, const std::function<void(DiskStore&, const store::Digest&)>& look) {
+    post_and_wait([&] { look(writer_, root_of(scope)); });
+}
+
+void DiskTier::leave_trace(store::Trace trace) {
+    // As for rows, a disk that cannot keep up must not make its queue eat memory.
+    if (const std::scoped_lock lock(mutex_); tasks_.size() > store::kMostTraces) return;
+    post([this, trace = std::move(trace)] {
+        writer_.use_index([&](store::Database& index) { store::add_trace(index, trace, now()); });
+    });
 }
 
 store::Digest DiskTier::root_of(const Scope& scope) const {
@@ -152,6 +179,14 @@ void DiskTier::post(std::function<void()> task) {
     const std::scoped_lock lock(mutex_);
     tasks_.push_back(std::move(task));
     wake_.notify_one();
+}
+
+void DiskTier::post_and_wait(std::function<void()> task) {
+    const auto done = std::make_shared<std::promise<void>>();
+    const std::future<void> waiting = done->get_future();
+    post(std::move(task));
+    post([done] { done->set_value(); });
+    waiting.wait();
 }
 
 void DiskTier::attempt(const std::function<void()>& task) {
@@ -186,8 +221,15 @@ void DiskTier::write_until_stopped() {
         if (!task) continue;
         lock.unlock();
         attempt(task);
+        attempt([this] { update_usage(); });
         lock.lock();
     }
+}
+
+void DiskTier::update_usage() {
+    const size_t bytes = writer_.bytes();
+    const std::scoped_lock lock(mutex_);
+    usage_ = {bytes, options_.budget, writer_.evictions(), writer_.refusals()};
 }
 
 // What the disk holds of a prompt, with its rows marked as used so that making room for more cannot evict them.

@@ -10,6 +10,7 @@
 #include <condition_variable>
 #include <deque>
 #include <functional>
+#include <future>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -47,6 +48,16 @@ public:
     void save(const Scope& scope, KeySpan keys);
     // Removes as much of the end of a prompt as nothing else shares, and waits for that.
     void erase(const Scope& scope, KeySpan keys);
+    // How much of the latest request the disk had. Zeros if memory had it all.
+    const Match& found() const { return found_; }
+
+    // The rest are for any thread.
+    TierUsage usage() const;
+    // Runs `look` on the writing thread, and waits for it.
+    void inspect(const Scope& scope, const std::function<void(store::DiskStore&, const store::Digest& root)>& look);
+    void leave_trace(store::Trace trace);
+    // Those that earlier runs left.
+    const std::shared_future<std::vector<store::Trace>>& traces() const { return traces_; }
 
 private:
     struct Prompt {
@@ -71,10 +82,12 @@ private:
     store::Digest root_of(const Scope& scope) const;
     bool try_load(const Scope& scope, KeySpan keys);
     void post(std::function<void()> task);
+    void post_and_wait(std::function<void()> task);
     void attempt(const std::function<void()>& task);
 
     // On the writing thread.
     void write_until_stopped();
+    void update_usage();
     store::DiskStore::Chain renew(const Prompt& prompt, size_t length, store::DiskStore::Time now);
     void store_rows(const Prompt& prompt, const std::vector<WeakRows>& rows);
     void store_snapshot(const WaitingSnapshot& snapshot);
@@ -85,12 +98,16 @@ private:
     store::DiskStore reader_;
     store::DiskStore writer_;
     std::atomic<size_t> waiting_keys_ = 0;  // in the prompts whose rows are queued
+    std::atomic<size_t> cut_short_ = 0;     // prompts that were too long for the budget
+    Match found_;
+    std::shared_future<std::vector<store::Trace>> traces_;
 
-    std::mutex mutex_;  // guards the rest
+    mutable std::mutex mutex_;  // guards the rest
     std::condition_variable wake_;
     std::deque<std::function<void()>> tasks_;
     std::list<WaitingSnapshot> snapshots_;  // by due time
     std::chrono::steady_clock::time_point silent_until_;
+    TierUsage usage_;
     bool stopping_ = false;
     std::thread thread_;
 };

@@ -54,7 +54,11 @@ Match PrefixCache::match(const Scope& scope, KeySpan keys) const {
     const Point point = tree_.find(scope, keys);
     if (!shape_.needs_snapshots) return {point.position, point.position};
     const Node* snapshot = last_snapshot(point);
-    return {point.position, snapshot != nullptr ? snapshot->end() : 0};
+    Match match = {point.position, snapshot != nullptr ? snapshot->end() : 0};
+    for (const Node* node = point.node; node != snapshot && match.lost == 0; node = node->parent) {
+        if (node->lost_snapshot && node->end() <= point.position) match.lost = node->end();
+    }
+    return match;
 }
 
 Path PrefixCache::path(const Scope& scope, KeySpan keys) const {
@@ -103,7 +107,10 @@ bool PrefixCache::append(Cursor& cursor, KeySpan keys, const FillRows& fill) {
 }
 
 std::optional<store::Blob> PrefixCache::reserve_snapshot(size_t bytes, Role role, size_t gap) {
-    if (bytes + kNodeBytes > budget()) return std::nullopt;
+    if (bytes + kNodeBytes > budget()) {
+        ++refusals_;
+        return std::nullopt;
+    }
     // An end is worth as much as a turn for as long as it is one.
     return allocate(bytes, kNodeBytes, queue_.score_of_new(role == Role::end ? Role::turn : role, gap, bytes));
 }
@@ -180,11 +187,13 @@ std::optional<store::Blob> PrefixCache::allocate(size_t bytes, size_t overhead, 
             return blob;
         }
         Node* victim = queue_.cheapest(ceiling);
+        ++(victim != nullptr ? evictions_ : refusals_);
         if (victim == nullptr) return std::nullopt;
         if (victim->children.empty() && victim->cursors == 0) {
             remove(*victim);
         } else {
             victim->snapshot.reset();
+            victim->lost_snapshot = true;
             victim->resumes = 0;
             queue_.update(*victim);
         }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cache/eviction.h"
+#include "cache/holding.h"
 #include "cache/prefix_tree.h"
 #include "store/buffer_pool.h"
 
@@ -17,6 +18,7 @@ namespace reprise::cache {
 struct Match {
     size_t shared = 0;  // keys whose rows are cached
     size_t resume = 0;  // the deepest position, at most `shared`, for which every part of the state is cached
+    size_t lost = 0;    // the deepest after `resume` whose snapshot was evicted, if any
 };
 
 struct Rows {
@@ -84,6 +86,8 @@ public:
     store::BufferPool& pool() { return pool_; }
     size_t used_bytes() const { return pool_.usage().used; }
     size_t budget() const { return pool_.limit(); }
+    TierUsage usage() const { return {used_bytes(), budget(), evictions_, refusals_}; }
+    const PrefixTree& tree() const { return tree_; }
 
 private:
     void move(Cursor& cursor, Point point);
@@ -98,6 +102,8 @@ private:
     store::BufferPool pool_;
     PrefixTree tree_;
     EvictionQueue queue_;
+    size_t evictions_ = 0;
+    size_t refusals_ = 0;
 };
 
 }  // namespace reprise::cache

@@ -1,5 +1,7 @@
 #include "cache/prefix_tree.h"
 
+#include <algorithm>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -29,6 +31,34 @@ Point PrefixTree::root(const Scope& scope) {
         scopes_[root.get()] = scope;
     }
     return {root.get(), 0};
+}
+
+std::vector<Keys> PrefixTree::recent_prompts(const Scope& scope, size_t most, size_t least_own) const {
+    const Node* root = find(scope, {}).node;
+    if (root == nullptr) return {};
+    std::vector<const Node*> leaves;
+    for (std::vector<const Node*> unseen = {root}; !unseen.empty();) {
+        const Node* node = unseen.back();
+        unseen.pop_back();
+        if (node->children.empty() && node != root) leaves.push_back(node);
+        for (const auto& [key, child] : node->children) unseen.push_back(child.get());
+    }
+    std::ranges::sort(leaves, std::greater(), &Node::last_used);
+
+    std::vector<Keys> prompts;
+    std::unordered_set<const Node*> taken = {root};
+    for (const Node* leaf : leaves) {
+        if (prompts.size() == most) break;
+        const Node* fork = leaf;
+        while (!taken.contains(fork)) fork = fork->parent;
+        if (fork != root && leaf->end() < fork->end() + least_own) continue;
+        Keys& keys = prompts.emplace_back(leaf->end());
+        for (const Node* node = leaf; node != root; node = node->parent) {
+            std::ranges::copy(node->keys, keys.begin() + static_cast<ptrdiff_t>(node->start));
+            taken.insert(node);
+        }
+    }
+    return prompts;
 }
 
 Point PrefixTree::follow(Point from, KeySpan keys) {

@@ -41,6 +41,7 @@ struct Node {
     int resumes = 0;  // from the snapshot
     int cursors = 0;  // on this node, which keeps it and its ancestors
     int anchors = 0;  // cursors that keep the snapshot
+    bool lost_snapshot = false;
     std::optional<std::multimap<double, Node*>::iterator> queued;
 
     size_t end() const { return start + keys.size(); }
@@ -62,6 +63,10 @@ public:
     // The end of the longest prefix of `keys` in the scope. Its node is null if the scope is empty.
     Point find(const Scope& scope, KeySpan keys) const;
     Point root(const Scope& scope);
+
+    // At most `most` of the scope's prompts, the most recently used first, each with `least_own` keys that none before
+    // it has.
+    std::vector<Keys> recent_prompts(const Scope& scope, size_t most, size_t least_own) const;
 
     // Goes on from `from` along as many of `keys` as the tree holds there.
     static Point follow(Point from, KeySpan keys);

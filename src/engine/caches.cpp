@@ -23,6 +23,25 @@ Caches::Caches(model::Model& model, const CacheOptions& options, store::Pages re
     memory_.pool().add_spare(std::move(ready));
 }
 
+cache::Holding Caches::holding(const Prompt& prompt, size_t reused) {
+    const cache::Match in_memory = memory_.match(prompt.scope, KeySpan(prompt.keys).first(prompt.keys.size() - 1));
+    const cache::Match on_disk = disk_ ? disk_->found() : cache::Match();
+    cache::Holding holding = {.rows = std::max(in_memory.shared, on_disk.shared),
+                              .on_disk = on_disk.resume,
+                              .evicted_snapshot = in_memory.lost,
+                              .chunk = model_.chunk(),
+                              .row_bytes = memory_.shape().row_bytes,
+                              .snapshot_bytes = largest_snapshot_,
+                              .memory = memory_.usage(),
+                              .disk = disk_usage()};
+    // With no costs, so that it is the most that any run would take.
+    if (memory_.shape().needs_snapshots) {
+        const cache::Prefill prefill = {reused, prompt.keys.size(), prompt.message_starts, prompt.likely_branches};
+        holding.new_snapshots = cache::place_snapshots(prefill, {}).size();
+    }
+    return holding;
+}
+
 cache::Costs Caches::costs() {
     constexpr double kTokensInAPass = 10;  // on a CPU, until a large batch has been timed
     constexpr size_t kSnapshotsInABatch = 12;
@@ -39,6 +58,7 @@ cache::Costs Caches::costs() {
 void Caches::note_batch(size_t keys, int64_t start) {
     const double seconds = seconds_since(start);
     constexpr size_t kLargeBatch = 64;
+    ++batches_;
     if (keys == 1 && !model_.uses_devices()) pass_seconds_ = std::min(pass_seconds_, seconds);
     if (keys < kLargeBatch) return;
     const double each = seconds / static_cast<double>(keys);
@@ -46,6 +66,7 @@ void Caches::note_batch(size_t keys, int64_t start) {
 }
 
 std::optional<store::Blob> Caches::reserve_snapshot(size_t bytes, cache::Role role, size_t gap) {
+    largest_snapshot_ = std::max(largest_snapshot_, bytes);
     const size_t fresh = memory_.pool().usage().fresh;
     std::optional<store::Blob> state = memory_.reserve_snapshot(bytes, role, gap);
     if (!state || bytes < store::kHugePage || memory_.pool().usage().fresh == fresh) return state;

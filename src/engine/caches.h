@@ -6,6 +6,7 @@
 #include "cache/disk_tier.h"
 #include "cache/placement.h"
 #include "cache/prefix_cache.h"
+#include "engine/prompt.h"
 #include "model/model.h"
 
 namespace reprise::engine {
@@ -22,6 +23,11 @@ public:
 
     cache::PrefixCache& memory() { return memory_; }
     cache::DiskTier* disk() { return disk_ ? &*disk_ : nullptr; }
+
+    // Call when a request has just resumed, after `reused` keys.
+    cache::Holding holding(const Prompt& prompt, size_t reused);
+    cache::TierUsage disk_usage() const { return disk_ ? disk_->usage() : cache::TierUsage(); }
+    size_t batches() const { return batches_; }
 
     cache::Costs costs();
     // Call when a batch ends that began at `start`, by ggml_time_us().
@@ -42,6 +48,8 @@ private:
     cache::PrefixCache memory_;
     std::optional<cache::DiskTier> disk_;
     size_t snapshot_bytes_ = 0;  // if they are all alike
+    size_t largest_snapshot_ = 0;
+    size_t batches_ = 0;
     bool is_short_of_memory_ = false;
     double copy_seconds_ = 0;
     double touch_seconds_ = 0;  // more, for a snapshot in fresh memory

@@ -4,6 +4,8 @@
 #include <future>
 #include <utility>
 
+#include "store/recent_prompts.h"
+
 namespace reprise::engine {
 namespace {
 
@@ -26,8 +28,7 @@ Engine::Engine(model::Model& model, const EngineOptions& options, store::Pages r
       caches_(model, options.caches, std::move(ready)),
       slots_(model.memory(), model.sequences(), model.capacity()),
       idle_(model, caches_, slots_),
-      scheduler_(model, caches_, slots_,
-                 [this](Job& job) { job.stats.reused_from_idle = idle_.note_request(job.prompt, job.stats.reused); }),
+      scheduler_(model, caches_, slots_, [this](Job& job) { note_start(job); }),
       thread_([this] { run(); }) {}
 
 Engine::~Engine() {
@@ -41,6 +42,7 @@ Ticket Engine::submit(std::vector<Request> requests) {
     for (Request& request : requests) {
         validate(request);
         jobs.push_back(std::make_unique<Job>(model_, std::move(request), channel, jobs.size()));
+        jobs.back()->stats.submitted = ggml_time_us();
     }
     const std::scoped_lock lock(mutex_);
     if (stopping_) throw Unavailable(kStopping);
@@ -64,8 +66,44 @@ void Engine::shut_down() {
     wake_.notify_one();
 }
 
+void Engine::leave_trace(store::Trace trace) {
+    if (cache::DiskTier* disk = caches_.disk()) disk->leave_trace(std::move(trace));
+}
+
+std::shared_future<std::vector<store::Trace>> Engine::earlier_traces() {
+    return caches_.disk() != nullptr ? caches_.disk()->traces() : std::shared_future<std::vector<store::Trace>>();
+}
+
 Load Engine::load() {
-    return call([&] { return Load{scheduler_.running(), scheduler_.jobs() - scheduler_.running()}; });
+    return call([&] {
+        return Load{scheduler_.running(),
+                    scheduler_.jobs() - scheduler_.running(),
+                    batches_,
+                    busy_slots_,
+                    caches_.memory().usage(),
+                    caches_.disk_usage()};
+    });
+}
+
+std::vector<cache::Branch> Engine::branches(const Scope& scope) {
+    constexpr size_t kMostInATier = 12;
+    cache::DiskTier* disk = caches_.disk();
+    std::vector<Keys> prompts =
+        call([&] { return caches_.memory().tree().recent_prompts(scope, kMostInATier, cache::kShortestBranch); });
+    if (disk != nullptr) {
+        disk->inspect(scope, [&](store::DiskStore& store, const store::Digest& root) {
+            std::ranges::move(store::recent_prompts(store, root, kMostInATier, cache::kShortestBranch),
+                              std::back_inserter(prompts));
+        });
+    }
+    std::vector<cache::Branch> branches = cache::branches_of(std::move(prompts));
+    call([&] { cache::mark_memory(branches, caches_.memory(), scope); });
+    if (disk != nullptr) {
+        disk->inspect(scope, [&](store::DiskStore& store, const store::Digest& root) {
+            cache::mark_disk(branches, store, root);
+        });
+    }
+    return branches;
 }
 
 std::vector<SlotStatus> Engine::slots() {
@@ -174,12 +212,25 @@ void Engine::run() {
         if (stopping || scheduler_.jobs() > 0) idle_.yield();
         if (stopping) return scheduler_.abandon_all(kStopping);
         if (scheduler_.jobs() > 0) {
-            scheduler_.step();
+            step();
             idle_from = std::chrono::steady_clock::now() + kBeforeIdleWork;
         } else if (idle_.has_work() && std::chrono::steady_clock::now() >= idle_from) {
             idle_.step();
         }
     }
+}
+
+void Engine::step() {
+    const size_t before = caches_.batches();
+    const size_t running = scheduler_.running();
+    scheduler_.step();
+    batches_ += caches_.batches() - before;
+    busy_slots_ += (caches_.batches() - before) * std::max<size_t>({1, running, scheduler_.running()});
+}
+
+void Engine::note_start(Job& job) {
+    job.stats.reused_from_idle = idle_.note_request(job.prompt, job.stats.reused);
+    job.stats.holding = caches_.holding(job.prompt, job.stats.reused);
 }
 
 Slot& Engine::idle_slot(int slot) {

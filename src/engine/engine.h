@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "cache/state_file.h"
+#include "cache/survey.h"
 #include "engine/idle_work.h"
 #include "engine/scheduler.h"
 
@@ -31,6 +32,10 @@ struct SlotStatus {
 struct Load {
     size_t running = 0;
     size_t waiting = 0;
+    size_t batches = 0;     // for requests, so far, but for those that check a draft
+    size_t busy_slots = 0;  // summed over those
+    cache::TierUsage memory;
+    cache::TierUsage disk;
 };
 
 struct SavedFile {
@@ -52,11 +57,17 @@ public:
     void anticipate(Forecast forecast);
     // Fails whatever is running or comes later, and keeps its progress. The disk tier is flushed on destruction.
     void shut_down();
+    const EngineOptions& options() const { return options_; }
+    // Both do nothing without a disk tier.
+    void leave_trace(store::Trace trace);
+    std::shared_future<std::vector<store::Trace>> earlier_traces();
 
     // The rest wait for the current batch, and throw what cache/state_file.h does. An unknown slot is a
     // std::invalid_argument; a busy one is Unavailable. To any other scope than its conversation's, a slot is empty.
     Load load();
     std::vector<SlotStatus> slots();
+    // The scope's latest few in each tier. This also waits for the disk.
+    std::vector<cache::Branch> branches(const Scope& scope);
     SavedFile save_file(const std::filesystem::path& path, const Keys& keys);
     cache::StateFile load_file(const std::filesystem::path& path);
     SavedFile save_slot(const Scope& scope, int slot, const std::filesystem::path& path);
@@ -72,6 +83,8 @@ private:
     auto call(Task task);
     void post(std::function<void()> task);
     void run();
+    void step();
+    void note_start(Job& job);
     Slot& idle_slot(int slot);
     cache::StateFile read_file(const Scope& scope, const std::filesystem::path& path);
 
@@ -81,6 +94,8 @@ private:
     Slots slots_;
     IdleWork idle_;
     Scheduler scheduler_;
+    size_t batches_ = 0;
+    size_t busy_slots_ = 0;
 
     std::mutex mutex_;  // guards the rest
     std::condition_variable wake_;

@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "cache/holding.h"
 #include "engine/prompt.h"
 
 namespace reprise::engine {
@@ -40,10 +41,12 @@ struct Stats {
     size_t drafted = 0;
     size_t accepted = 0;  // of those
     // By ggml_time_us().
+    int64_t submitted = 0;
     int64_t started = 0;
     int64_t first_token = 0;
     int64_t last_token = 0;
     int slot = -1;
+    cache::Holding holding;
 };
 
 // One line for a log.

@@ -143,11 +143,16 @@ bool DiskStore::add(const NewEntry& added, size_t budget, const std::function<vo
     const auto& [name, start, end] = added.entry;
     const auto most = static_cast<size_t>(charge_for(added.bytes + kFraming));
     bool stored = false;
-    if (most > budget) return false;
+    if (most > budget) {
+        ++refusals_;
+        return false;
+    }
     with_index([&] {
         index_->transaction([&] {
-            if (lists(name) || !make_room(budget - most, added.used) || (!added.parent.empty() && !lists(added.parent)))
-                return;
+            if (lists(name)) return;
+            const bool has_room = make_room(budget - most, added.used);
+            refusals_ += has_room ? 0 : 1;
+            if (!has_room || (!added.parent.empty() && !lists(added.parent))) return;
             try {
                 File file = File::create(path_of(name));
                 RecordWriter writer(file);
@@ -203,6 +208,7 @@ void DiskStore::erase(const Chain& chain) {
 void DiskStore::prune(size_t budget, Time cutoff) {
     with_index([&] {
         index_->transaction([&] {
+            forget_traces(*index_, cutoff);
             make_room(0, cutoff);
             make_room(budget, Time::max());
         });
@@ -256,7 +262,7 @@ size_t DiskStore::check() {
 
 void DiskStore::clear() {
     sweep();
-    prune(0);
+    prune(0, Time::max());
     with_index([&] { index_->run_script("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"); });
 }
 
@@ -285,6 +291,14 @@ std::vector<DiskStore::Conversation> DiskStore::conversations() {
             });
     });
     return found;
+}
+
+size_t DiskStore::bytes() {
+    return with_index([&] { return static_cast<size_t>(index_->number("SELECT bytes FROM total")); });
+}
+
+void DiskStore::use_index(const std::function<void(Database&)>& use) {
+    with_index([&] { use(*index_); });
 }
 
 // Opens it again if another process, or the user, has removed or replaced it.
@@ -329,6 +343,7 @@ bool DiskStore::make_room(size_t budget, Time used_before) {
                     [&](Database::Row row) { oldest = row.text(0); });
         if (!oldest) return false;
         remove_subtree(*oldest);
+        ++evictions_;
     }
     return true;
 }

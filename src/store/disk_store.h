@@ -18,6 +18,7 @@
 #include "store/database.h"
 #include "store/hash.h"
 #include "store/record_file.h"
+#include "store/traces.h"
 
 namespace reprise::store {
 
@@ -25,7 +26,7 @@ using Warn = std::function<void(const std::string& message)>;
 
 class DiskStore {
 public:
-    using Time = std::chrono::sys_time<std::chrono::microseconds>;
+    using Time = store::Time;
 
     struct Entry {
         std::string name;
@@ -94,6 +95,12 @@ public:
 
     Totals totals();
     std::vector<Conversation> conversations();  // the most recent first
+    size_t bytes();
+    // By this DiskStore: entries evicted, and entries that there was no room for.
+    size_t evictions() const { return evictions_; }
+    size_t refusals() const { return refusals_; }
+    // For the queries of other files. `use` is called again if the index turns out to be damaged.
+    void use_index(const std::function<void(Database&)>& use);
 
 private:
     template <class Body>
@@ -109,6 +116,8 @@ private:
     std::optional<Database> index_;
     uint64_t index_inode_ = 0;
     std::vector<std::string> lost_;
+    size_t evictions_ = 0;
+    size_t refusals_ = 0;
 };
 
 }  // namespace reprise::store
