@@ -51,11 +51,13 @@ add_layer(model PUBLIC reprise-kernels reprise-store llama-common PRIVATE llama-
 target_compile_definitions(reprise-model PUBLIC REPRISE_LLAMA_RELEASE="${LLAMA_RELEASE}")
 add_layer(engine PUBLIC reprise-model reprise-cache)
 add_layer(chat PUBLIC reprise-store llama-protocol)
-add_layer(api PUBLIC reprise-engine reprise-chat PRIVATE cpp-httplib)
+add_layer(explain PUBLIC reprise-cache llama-common)
+add_layer(api PUBLIC reprise-engine reprise-chat reprise-explain PRIVATE cpp-httplib)
+include(cmake/page.cmake)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(reprise ${cli_sources})
-target_link_libraries(reprise PRIVATE reprise-api)
+target_link_libraries(reprise PRIVATE reprise-api cpp-httplib)
 target_compile_definitions(reprise PRIVATE REPRISE_VERSION="${PROJECT_VERSION}")
 
 include(cmake/install.cmake OPTIONAL)

@@ -22,6 +22,7 @@ void generate_chat(const Exchange& exchange, json chat, Dialect dialect) {
                                          return filled(blank, renderer.forecast(blank.scope, *body, answer));
                                      }});
     };
+    generation.outline = [body](size_t) { return explain::outline_of(*body); };
     generate(exchange, rendered.settings, std::move(generation));
 }
 

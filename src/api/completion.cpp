@@ -23,15 +23,17 @@ void complete(const Exchange& exchange, task_response_type format) {
         throw std::invalid_argument("'echo' and 'suffix' are not implemented; /infill takes a suffix");
     const engine::Prompt blank = blank_prompt(exchange, body);
     Generation generation = {{format}};
+    std::vector<std::string> texts;
     for (const json* prompt : prompts_in(body.at("prompt"), kMostPrompts)) {
+        const std::string& text = texts.emplace_back(prompt->is_string() ? prompt->get<std::string>() : "");
         if (prompt->is_string()) {
-            const auto text = prompt->get<std::string>();
             check_size_of_text(service, text.size());
             generation.prompts.push_back(filled(blank, service.renderer().tokenize(blank.scope, text)));
         } else {
             generation.prompts.push_back(prompt_of(service, blank, prompt_tokens(service, *prompt)));
         }
     }
+    generation.outline = [texts = std::move(texts)](size_t prompt) { return explain::Outline{.text = texts[prompt]}; };
     generate(exchange, body, std::move(generation));
 }
 

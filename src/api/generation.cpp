@@ -5,13 +5,11 @@
 #include <algorithm>
 
 #include "api/errors.h"
-#include "api/llama_reply.h"
+#include "api/run.h"
 #include "chat/settings.h"
 
 namespace reprise::api {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 void refuse_unless(bool acceptable, const std::string& message) {
     if (!acceptable) throw std::invalid_argument(message);
@@ -50,102 +48,6 @@ engine::Request request_for(const engine::Prompt& prompt, const task_params& par
     request.probabilities_after_sampling = params.post_sampling_probs;
     return request;
 }
-
-std::unique_ptr<Reply> reply_for(const Service& service, const task_params& params, const Generation& generation,
-                                 const Keys& prompt) {
-    if (generation.dialect.make_reply) return generation.dialect.make_reply(params, generation.session);
-    const bool repeats_prompt = params.res_type == TASK_RESPONSE_TYPE_NONE || params.verbose;
-    return std::make_unique<LlamaReply>(params, generation.session,
-                                        repeats_prompt ? chat::text_of(service.vocabulary(), prompt) : "");
-}
-
-// The requests of one exchange, from their submission until all are answered or the client goes away.
-class Run {
-public:
-    Run(const Exchange& exchange, const task_params& params, Generation generation,
-        std::vector<engine::Request> requests)
-        : service_(exchange.service),
-          generation_(std::move(generation)),
-          is_closed_(exchange.request.is_connection_closed),
-          ping_interval_(params.sse_ping_interval),
-          is_streamed_(params.stream),
-          unfinished_(requests.size()),
-          ticket_(service_.engine().submit(std::move(requests))) {
-        for (const engine::Prompt& prompt : generation_.prompts) {
-            for (int choice = 0; choice < params.n_cmpl; ++choice)
-                replies_.push_back(reply_for(service_, params, generation_, prompt.keys));
-        }
-    }
-
-    bool is_finished() const { return unfinished_ == 0; }
-
-    // Returns at the end, when the client has gone (with false), or when it is time for a sign of life.
-    bool advance(const std::function<bool(const std::string&)>& write) {
-        constexpr std::chrono::milliseconds kPoll(20);
-        for (auto last_write = Clock::now(); !is_finished();) {
-            if (ping_interval_.count() > 0 && Clock::now() >= last_write + ping_interval_) break;
-            const std::optional<engine::Event> event = ticket_.next(kPoll);
-            if (is_closed_()) return false;
-            const std::string text = event ? on(*event) : "";
-            if (text.empty()) continue;
-            if (!write(text)) return false;
-            last_write = Clock::now();
-        }
-        return true;
-    }
-
-    json whole() {
-        std::vector<json> all;
-        all.reserve(replies_.size());
-        for (const auto& reply : replies_) all.push_back(reply->take_whole());
-        if (all.size() == 1) return std::move(all.front());
-        if (generation_.dialect.format == TASK_RESPONSE_TYPE_NONE) return all;
-        return join_choices(std::move(all), replies_.size() / generation_.prompts.size());
-    }
-
-    // The body of a reply whose headers have gone. Unless it is streamed, white space keeps the client waiting.
-    bool write_body(httplib::DataSink& sink) {
-        const auto write = [&](const std::string& text) {
-            return text.empty() || sink.write(text.data(), text.size());
-        };
-        Reply& first = *replies_.front();
-        try {
-            bool is_open = write(is_streamed_ ? first.opening(generation_.prompts.front().keys.size()) : " ");
-            while (is_open && !is_finished())
-                is_open = advance(write) && (is_finished() || write(is_streamed_ ? first.keep_alive() : " "));
-            if (!is_open) return false;
-            write(is_streamed_ ? first.closing() : whole().dump_safe());
-        } catch (const std::exception&) {
-            // A body that breaks off is an error to any client; one that ends with a 200 would not be.
-            if (!is_streamed_) return false;
-            write(first.failure(std::current_exception()));
-        }
-        sink.done();
-        return true;
-    }
-
-private:
-    std::string on(const engine::Event& event) {
-        Reply& reply = *replies_[event.choice];
-        std::string text = reply.on(event);
-        if (!reply.finished()) return text;
-        // Before the client hears, so that its next request cannot come first.
-        if (replies_.size() == 1 && generation_.on_answer) generation_.on_answer(reply.message(), event.stats.slot);
-        LOG_INF("slot %d: %s\n", event.stats.slot, engine::summary(event.stats).c_str());
-        service_.metrics.note_answer(event.stats);
-        --unfinished_;
-        return text;
-    }
-
-    const Service& service_;
-    Generation generation_;
-    std::function<bool()> is_closed_;
-    std::chrono::seconds ping_interval_;
-    bool is_streamed_;
-    size_t unfinished_;
-    engine::Ticket ticket_;
-    std::vector<std::unique_ptr<Reply>> replies_;
-};
 
 }  // namespace
 

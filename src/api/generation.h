@@ -24,6 +24,8 @@ struct Generation {
     common_chat_session session;
     // Told of a single answer once it is whole, and of the slot that gave it.
     std::function<void(const common_chat_msg&, int slot)> on_answer;
+    // What the client wrote for one of the prompts, if that was more than tokens.
+    std::function<explain::Outline(size_t prompt)> outline;
 };
 
 // `settings` are in /completion's terms. Whatever is wrong with them is thrown before anything is computed or sent.

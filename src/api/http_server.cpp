@@ -3,6 +3,7 @@
 #include <cpp-httplib/httplib.h>
 
 #include "api/errors.h"
+#include "api/page.h"
 
 namespace reprise::api {
 namespace {
@@ -53,6 +54,7 @@ HttpServer::HttpServer(const common_params& params)
     server_->set_socket_options([](socket_t socket) { httplib::set_socket_opt(socket, SOL_SOCKET, SO_REUSEADDR, 1); });
     add_guards();
     add_routes(params.api_prefix);
+    if (params.ui && !params.embedding) add_page(*server_, params.api_prefix);
 
     if (params.port == 0) port_ = server_->bind_to_any_port(host);
     if (params.port == 0 ? port_ < 0 : !server_->bind_to_port(host, port_)) {
@@ -105,6 +107,8 @@ void HttpServer::add_routes(const std::string& prefix) {
     post("/apply-template", apply_template);
     get("/props", properties);
     get("/metrics", metrics);
+    get("/cache/requests", cache_requests);
+    get("/cache/tree", cache_tree);
     get("/lora-adapters", list_adapters);
     post("/lora-adapters", set_adapters);
     get("/slots", list_slots);

@@ -137,7 +137,8 @@ private:
             reply["stop_reason"] = "max_tokens";
         }
         const json delta = {{"stop_reason", reply.at("stop_reason")}, {"stop_sequence", reply.at("stop_sequence")}};
-        send("message_delta", {{"delta", delta}, {"usage", reply.at("usage")}});
+        reply["timings"] = timings_of(stats);
+        send("message_delta", {{"delta", delta}, {"usage", reply.at("usage")}, {"timings", reply.at("timings")}});
         send("message_stop", json::object());
         return reply;
     }

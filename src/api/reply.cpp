@@ -48,7 +48,7 @@ server_slot_stats slot_stats_of(const engine::Stats& stats) {
     return timings;
 }
 
-json timings_of(const engine::Stats& stats) {
+json Reply::timings_of(const engine::Stats& stats) const {
     json timings = slot_stats_of(stats).to_json();
     timings["cache_disk_n"] = stats.reused_from_disk;
     timings["cache_idle_n"] = stats.reused_from_idle;
@@ -56,6 +56,7 @@ json timings_of(const engine::Stats& stats) {
         timings["draft_n"] = stats.drafted;
         timings["draft_n_accepted"] = stats.accepted;
     }
+    if (!why_.is_null()) timings["cache_why"] = why_;
     return timings;
 }
 

@@ -24,6 +24,9 @@ public:
     virtual std::string closing() { return {}; }
     virtual std::string failure(const std::exception_ptr& error) = 0;
 
+    // Call before the last event, with the cause to put in its timings.
+    void explain(json why) { why_ = std::move(why); }
+
     bool finished() const { return finished_; }
     // Once finished.
     const common_chat_msg& message() const { return state_.chat_msg; }
@@ -39,6 +42,9 @@ protected:
     // Runs `feed`, which gives text to `state_`. Text that breaks the template's format is passed on as plain content.
     void parse(const std::function<void()>& feed);
 
+    // llama-server's, and ours.
+    json timings_of(const engine::Stats& stats) const;
+
     task_params params_;
     task_result_state state_;
     common_chat_input text_;
@@ -46,11 +52,10 @@ protected:
     json whole_;
 
 private:
+    json why_;
     bool finished_ = false;
 };
 
 server_slot_stats slot_stats_of(const engine::Stats& stats);
-// llama-server's, and ours.
-json timings_of(const engine::Stats& stats);
 
 }  // namespace reprise::api

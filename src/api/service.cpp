@@ -29,7 +29,23 @@ void check_shape(std::string_view text) {
     }
 }
 
+std::string what_decides_rendering(const chat::Renderer& renderer, const common_params& params) {
+    return common_json::array({common_chat_templates_source(&renderer.templates()), params.default_template_kwargs,
+                               params.use_jinja, params.enable_reasoning})
+        .dump_safe();
+}
+
 }  // namespace
+
+Service::Service(const common_params& given, Generator generator)
+    : params(given), adapters(given), generator_(generator) {
+    explainer_.emplace(generator.engine, vocabulary(), what_decides_rendering(generator.renderer, given), metrics);
+}
+
+Explainer& Service::explainer() const {
+    generator();
+    return *explainer_;
+}
 
 const Generator& Service::generator() const {
     if (!generator_) throw HttpError(501, "this server was started with --embeddings, and does not generate text");

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "api/adapters.h"
+#include "api/explainer.h"
 #include "api/metrics.h"
 #include "chat/renderer.h"
 #include "engine/engine.h"
@@ -32,7 +33,7 @@ struct Generator {
 // Either generates text or makes embeddings. Asking it for the parts of the other throws HttpError.
 class Service {
 public:
-    Service(const common_params& given, Generator generator) : params(given), adapters(given), generator_(generator) {}
+    Service(const common_params& given, Generator generator);
     Service(const common_params& given, model::Embedder& embedder)
         : params(given), adapters(given), embedder_(&embedder) {}
 
@@ -40,6 +41,7 @@ public:
     const model::Model& model() const { return generator().model; }
     chat::Renderer& renderer() const { return generator().renderer; }
     engine::Engine& engine() const { return generator().engine; }
+    Explainer& explainer() const;
     model::Embedder& embedder() const;
 
     const llama_model& description() const { return generates() ? model().description() : embedder_->description(); }
@@ -57,6 +59,7 @@ private:
     const Generator& generator() const;
 
     std::optional<Generator> generator_;
+    mutable std::optional<Explainer> explainer_;
     model::Embedder* embedder_ = nullptr;
 };
 
@@ -94,5 +97,7 @@ void list_adapters(const Exchange& exchange);
 void set_adapters(const Exchange& exchange);
 void list_slots(const Exchange& exchange);
 void act_on_slot(const Exchange& exchange);
+void cache_requests(const Exchange& exchange);
+void cache_tree(const Exchange& exchange);
 
 }  // namespace reprise::api

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "cli/cache_why.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "store/disk_store.h"
@@ -23,6 +24,7 @@ constexpr const char* kUsage = R"(usage: reprise cache ACTION [--cache-dir DIR] 
   check   read everything and drop what is damaged; exits with 1 if anything was
   prune   drop the least recently used down to --cache-disk MIB, or all not used for --older-than DAYS
   clear   drop everything
+  why     a running server's latest misses; see reprise cache why --help
 )";
 
 struct Options {
@@ -103,6 +105,8 @@ void print(const common_json& report, const Options& options) {
 }  // namespace
 
 int manage_cache(const Arguments& arguments) {
+    if (!arguments.empty() && arguments.front() == "why")
+        return explain_misses({arguments.begin() + 1, arguments.end()});
     const Options options = parse(arguments);
     DiskStore disk(options.folder, [](const std::string& message) { std::cerr << message << '\n'; });
     common_json report = {{"folder", options.folder.string()}};

@@ -12,6 +12,9 @@ void serve_until_interrupted(api::HttpServer& server, const api::Service& servic
     catch_interrupts();
     server.open(service);
     LOG_INF("listening on http://%s:%d\n", service.params.hostnames.front().c_str(), server.port());
+    if (service.params.ui && service.generates())
+        LOG_INF("its page, at %s/, shows what the cache reuses and why prompts miss\n",
+                service.params.api_prefix.c_str());
     wait_for_interrupt();
 
     LOG_INF("stopping\n");
