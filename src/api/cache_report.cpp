@@ -5,7 +5,6 @@
 
 #include "api/errors.h"
 #include "api/prompts.h"
-#include "explain/text.h"
 
 namespace reprise::api {
 namespace {
@@ -54,20 +53,24 @@ json to_json(const cache::TierUsage& usage) {
 
 json to_json(const cache::Branch& branch, const llama_vocab& vocabulary) {
     constexpr std::array kRoles = {"filler", "boundary", "end", "turn", "branch"};
-    constexpr size_t kLabelKeys = 32;
+    constexpr size_t kKeysBefore = 12;
+    constexpr size_t kKeysAfter = 32;
     json snapshots = json::array();
     for (const cache::Branch::Mark& mark : branch.snapshots) {
         json one = {{"position", mark.position}, {"in_memory", mark.role.has_value()}, {"on_disk", mark.on_disk}};
         if (mark.role) one["role"] = kRoles.at(static_cast<size_t>(*mark.role));
         snapshots.push_back(one);
     }
-    const KeySpan own = KeySpan(branch.keys).subspan(branch.fork);
+    const auto text = [&](size_t first, size_t end) {
+        return chat::text_of(vocabulary, KeySpan(branch.keys).first(std::min(end, branch.keys.size())).subspan(first));
+    };
     return {{"parent", branch.parent ? json(*branch.parent) : json()},
             {"fork", branch.fork},
             {"end", branch.keys.size()},
             {"memory_end", branch.in_memory},
             {"disk_end", branch.on_disk},
-            {"text", explain::tail(chat::text_of(vocabulary, own.first(std::min(own.size(), kLabelKeys))), SIZE_MAX)},
+            {"before", text(branch.fork - std::min(branch.fork, kKeysBefore), branch.fork)},
+            {"text", text(branch.fork, branch.fork + kKeysAfter)},
             {"snapshots", snapshots}};
 }
 

@@ -48,7 +48,7 @@ public:
     void save(const Scope& scope, KeySpan keys);
     // Removes as much of the end of a prompt as nothing else shares, and waits for that.
     void erase(const Scope& scope, KeySpan keys);
-    // How much of the latest request the disk had. Zeros if memory had it all.
+    // How much of the request that was last noted the disk had. Zeros if memory had it all.
     const Match& found() const { return found_; }
 
     // The rest are for any thread.

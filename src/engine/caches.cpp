@@ -23,9 +23,9 @@ Caches::Caches(model::Model& model, const CacheOptions& options, store::Pages re
     memory_.pool().add_spare(std::move(ready));
 }
 
-cache::Holding Caches::holding(const Prompt& prompt, size_t reused) {
+cache::Holding Caches::holding(const Prompt& prompt, size_t reused, bool uses_cache) {
     const cache::Match in_memory = memory_.match(prompt.scope, KeySpan(prompt.keys).first(prompt.keys.size() - 1));
-    const cache::Match on_disk = disk_ ? disk_->found() : cache::Match();
+    const cache::Match on_disk = disk_ && uses_cache ? disk_->found() : cache::Match();
     cache::Holding holding = {.rows = std::max(in_memory.shared, on_disk.shared),
                               .on_disk = on_disk.resume,
                               .evicted_snapshot = in_memory.lost,

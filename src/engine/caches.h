@@ -25,7 +25,7 @@ public:
     cache::DiskTier* disk() { return disk_ ? &*disk_ : nullptr; }
 
     // Call when a request has just resumed, after `reused` keys.
-    cache::Holding holding(const Prompt& prompt, size_t reused);
+    cache::Holding holding(const Prompt& prompt, size_t reused, bool uses_cache);
     cache::TierUsage disk_usage() const { return disk_ ? disk_->usage() : cache::TierUsage(); }
     size_t batches() const { return batches_; }
 

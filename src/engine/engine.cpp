@@ -230,7 +230,7 @@ void Engine::step() {
 
 void Engine::note_start(Job& job) {
     job.stats.reused_from_idle = idle_.note_request(job.prompt, job.stats.reused);
-    job.stats.holding = caches_.holding(job.prompt, job.stats.reused);
+    job.stats.holding = caches_.holding(job.prompt, job.stats.reused, job.use_cache);
 }
 
 Slot& Engine::idle_slot(int slot) {

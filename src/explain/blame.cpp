@@ -24,8 +24,14 @@ std::string first_letters(std::string_view text, size_t most) {
     return letters;
 }
 
+// Empty if the text is so short that it would be found by chance.
+std::string probe_for(std::string_view text) {
+    const std::string letters = first_letters(text, 12);
+    return letters.size() >= 4 ? letters : "";
+}
+
 bool opens_with(const Excerpt::Side& side, std::string_view text) {
-    const std::string probe = first_letters(text, 12);
+    const std::string probe = probe_for(text);
     return !probe.empty() && first_letters(side.changed + side.after, 48).find(probe) != std::string::npos;
 }
 
@@ -35,10 +41,10 @@ bool is_shown(const Difference& difference, const Excerpt& excerpt) {
 
 // Only a message's own words are sure to be rendered as they are.
 bool would_be_shown(const Difference& difference) {
+    const Change& change = difference.change;
     const bool is_verbatim =
-        difference.change.kind == Kind::reasoning_dropped ||
-        (difference.change.field != nullptr && difference.change.field != std::string_view("tool_calls"));
-    return is_verbatim && !(first_letters(difference.was, 1) + first_letters(difference.now, 1)).empty();
+        change.place == Place::message && (change.field == nullptr || change.field != std::string_view("tool_calls"));
+    return is_verbatim && !(probe_for(difference.was) + probe_for(difference.now)).empty();
 }
 
 // Among the first `same` messages, which the client has left as they were.
@@ -70,12 +76,17 @@ Diagnosis in_plain_text(const Outline& was, const Outline& now) {
     return {Cause::client_changed, 0, change};
 }
 
-Diagnosis in_chat(const Outline& was, const Outline& now, const Excerpt& excerpt) {
-    const std::vector<Difference> all = differences(was, now);
+Diagnosis in_chat(const Outline& was, const Outline& now, const Excerpt& excerpt, bool is_before_answer) {
+    std::vector<Difference> all = differences(was, now);
     const auto in_messages =
         std::ranges::find(all, Place::message, [](const Difference& one) { return one.change.place; });
     const size_t same =
         in_messages != all.end() ? in_messages->change.index : std::min(was.messages.size(), now.messages.size());
+    if (is_before_answer && was.messages.back().is_answer()) {
+        std::erase_if(all, [&](const Difference& one) {
+            return one.change.place == Place::message && one.change.index + 1 == was.messages.size();
+        });
+    }
     if (std::optional<Change> change = reasoning_left_out(was, same, excerpt); change && was.options == now.options)
         return {Cause::template_rewrote, 0, std::move(change)};
     for (const Difference& difference : all) {
@@ -97,9 +108,10 @@ Diagnosis blame(const Sent& was, const Sent& now, size_t shared, const TextOf& t
     const KeySpan new_rest = KeySpan(now.keys).subspan(std::max(shared, now.reused));
     const size_t repeated = repeated_keys(old_rest, new_rest);
     Excerpt excerpt = excerpt_of(was.keys, now.keys, shared, text_of);
-    Diagnosis diagnosis = excerpt.is_same_text    ? Diagnosis{Cause::retokenized}
-                          : now.outline.is_chat() ? in_chat(was.outline, now.outline, excerpt)
-                                                  : in_plain_text(was.outline, now.outline);
+    Diagnosis diagnosis = excerpt.is_same_text ? Diagnosis{Cause::retokenized}
+                          : now.outline.is_chat()
+                              ? in_chat(was.outline, now.outline, excerpt, shared + kAnswerHeader < was.prompt)
+                              : in_plain_text(was.outline, now.outline);
 
     const std::optional<Change>& change = diagnosis.change;
     const bool is_clients = diagnosis.cause == Cause::client_changed;

@@ -21,8 +21,7 @@ size_t demand_of_prompt(const Sent& sent) {
 }
 
 size_t demand_of_answer(const Sent& sent, size_t generated) {
-    constexpr size_t kNextHeader = 16;
-    return 2 * bytes_of(generated + kNextHeader, 2 + 2 * std::bit_width(generated / 16), sent.holding);
+    return 2 * bytes_of(generated + kAnswerHeader, 2 + 2 * std::bit_width(generated / 16), sent.holding);
 }
 
 size_t bytes_to_keep(size_t keys, const cache::Holding& holding) { return bytes_of(keys, 3, holding); }

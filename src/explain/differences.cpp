@@ -54,10 +54,10 @@ std::optional<Difference> in_message(Parts was_on, Parts now_on, size_t index) {
     };
     const bool is_in_step = was_on.size() > 1 && now_on.size() > 1 && was_on[1].hash == now_on[1].hash;
     if (was.hash != now.hash && !is_in_step) {
-        if (has_later(was_on, now_on)) return Difference{of(Kind::removed, was)};
-        if (has_later(now_on, was_on)) return Difference{of(Kind::added, now)};
+        if (has_later(was_on, now_on)) return Difference{of(Kind::removed, was), was.text, now.text};
+        if (has_later(now_on, was_on)) return Difference{of(Kind::added, now), was.text, now.text};
     }
-    if (was.name != now.name) return Difference{of(Kind::edited, now, "role")};
+    if (was.name != now.name) return Difference{of(Kind::edited, now, "role"), was.text, now.text};
     if (now.reasoning.empty() && !was.reasoning.empty())
         return Difference{of(Kind::reasoning_dropped, now), was.reasoning};
     if (was.reasoning != now.reasoning) return edit(of(Kind::edited, now, "reasoning"), was.reasoning, now.reasoning);

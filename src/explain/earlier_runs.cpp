@@ -26,8 +26,7 @@ std::vector<uint64_t> fingerprints(const Sent& sent, const Scope& owner) {
     return all;
 }
 
-// The next prompt may render the last few otherwise.
-size_t settled(size_t keys) { return keys - std::min<size_t>(keys, 16); }
+size_t settled(size_t keys) { return keys - std::min(keys, kAnswerHeader); }
 uint64_t hash_of_settled(const Keys& keys, size_t count) {
     return hash_of(std::as_bytes(KeySpan(keys).first(settled(count))));
 }

@@ -5,9 +5,7 @@
 namespace reprise::explain {
 namespace {
 
-// A template may render the header of the answer otherwise once it is history.
 bool goes_on_from(const Sent& now, const Sent& was) {
-    constexpr size_t kAnswerHeader = 16;
     if (now.adapters != was.adapters) return false;
     const size_t shared = now.shares(was);
     const bool is_next_turn = was.outline.is_chat() && now.outline.messages.size() > was.outline.messages.size() &&

@@ -14,6 +14,9 @@ namespace reprise::explain {
 // Spells keys out. Must be thread-safe.
 using TextOf = std::function<std::string(KeySpan)>;
 
+// The keys at a chat prompt's end that open the answer, which a template may render otherwise once that is history.
+constexpr size_t kAnswerHeader = 16;
+
 struct Sent {
     uint64_t id = 0;
     std::string adapters;  // the part of its scope that names their scales

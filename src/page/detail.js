@@ -11,17 +11,20 @@ const NOTES = {
   no_snapshot: "This model cannot be rewound, so it resumed from the last snapshot before that point.",
 };
 
+const CONTEXT = 110; // characters on each side of a change
+
+const lastWords = (text) => (text.length > CONTEXT ? text.slice(-CONTEXT).replace(/^\S{0,20}\s?/, "…") : text);
+const firstWords = (text) => (text.length > CONTEXT ? text.slice(0, CONTEXT).replace(/\s?\S{0,20}$/, "…") : text);
+
 function side(title, tag, before, { changed, after }) {
   // A change of white space alone would not show.
   const visible = changed.trim() ? changed : changed.replaceAll(" ", "·").replaceAll("\n", "↵\n");
-  return html("div", {}, html("h3", {}, title), html("pre", {}, before, html(tag, {}, visible), after));
+  return html("div", {}, html("h3", {}, title), html("pre", {}, before, html(tag, {}, visible), firstWords(after)));
 }
 
 function comparison({ id, earlier, excerpt, why }) {
   if (!excerpt) return html("p", {}, why ? NOTES[why.cause] : "");
-  // From the start of one of the last few lines.
-  const lines = excerpt.before.split("\n");
-  const before = lines.slice(lines.length > 2 ? Math.max(1, lines.length - 4) : 0).join("\n");
+  const before = lastWords(excerpt.before);
   return html(
     "div",
     { class: "sides", title: NOTES[why.cause] },

@@ -31,17 +31,29 @@ function snapshot({ position, role, in_memory, on_disk }, x, y) {
   return svg("circle", { class: style, cx: x(position), cy: y, r }, svg("title", {}, title));
 }
 
-// Above its line, or to the left of it where the line starts too near the edge.
-function label(text, start, y, width) {
-  const fitsAbove = width - start > 30 * CHARACTER;
-  const most = Math.min(72, Math.floor((fitsAbove ? width - start - 8 : start - 20) / CHARACTER));
-  const letters = [...text.replace(/\s+/g, " ").trim()];
-  const shown = letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : letters.join("");
-  const place = fitsAbove ? { x: start + 6, y: y - 10 } : { x: start - 12, y: y + 4, "text-anchor": "end" };
-  return svg("text", { class: "label", ...place }, shown);
+// Of snapshots that would be drawn on top of each other, the one that matters most.
+function withRoom(snapshots, x) {
+  const weight = ({ on_disk, role }) => (on_disk ? 9 : Object.keys(ROLES).indexOf(role));
+  const kept = [];
+  for (const mark of snapshots.toReversed().sort((a, b) => weight(b) - weight(a))) {
+    if (kept.every(({ position }) => Math.abs(x(position) - x(mark.position)) >= 9)) kept.push(mark);
+  }
+  return kept;
 }
 
-function branch({ parent, fork, end, memory_end, disk_end, text, snapshots }, row, x, width) {
+// The branch's first words, after what it shares of that line. Above it, or to its left where it starts near the edge.
+function label(before, text, start, y, width) {
+  const fitsAbove = width - start > 30 * CHARACTER;
+  const room = Math.min(72, Math.floor((fitsAbove ? width - start - 8 : start - 20) / CHARACTER));
+  const shared = [...before.split("\n").at(-1)].slice(-Math.ceil(room / 3));
+  const own = [...text.replace(/\s+/g, " ")];
+  const shown = own.slice(0, Math.max(room - shared.length - 1, 0));
+  const place = fitsAbove ? { x: start + 6, y: y - 10 } : { x: start - 12, y: y + 4, "text-anchor": "end" };
+  const words = shown.join("") + (shown.length < own.length ? "…" : "");
+  return svg("text", { class: "label", ...place }, shared.join(""), svg("tspan", {}, words));
+}
+
+function branch({ parent, fork, end, memory_end, disk_end, before, text, snapshots }, row, x, width) {
   const y = TOP + row * ROW;
   const start = x(fork);
   const line = (style, to, shift) =>
@@ -54,9 +66,9 @@ function branch({ parent, fork, end, memory_end, disk_end, text, snapshots }, ro
     svg("path", { class: "fork", d: `${stem} H${x(end)}` }),
     ...line("in-memory", memory_end, 0),
     ...line("on-disk", disk_end, 5),
-    ...snapshots.toSorted((a, b) => a.on_disk - b.on_disk).map((mark) => snapshot(mark, x, y)),
-    label(text, start, y, width),
-    svg("text", { class: "end", x: x(end) + 10, y: y + 4 }, count(end)),
+    ...withRoom(snapshots, x).map((mark) => snapshot(mark, x, y)),
+    label(before, text, start, y, width),
+    svg("text", { class: "length", x: x(end) + 10, y: y + 4 }, count(end)),
   );
 }
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.conversation import message, user, words
 from tools.replay import shared_length
 
 BUILD = Path(os.environ.get("REPRISE_BUILD", "build")).resolve()
@@ -45,6 +46,19 @@ def run(*arguments, home, stdin="", env=None):
     environment = os.environ | {"XDG_CACHE_HOME": str(home)} | (env or {})
     command = [REPRISE, *map(str, arguments)]
     return subprocess.run(command, input=stdin, capture_output=True, text=True, env=environment, timeout=300)
+
+
+def dated_chat(clock, turns=2):
+    """A conversation whose system prompt has `clock` at offset 13."""
+    chat = [message("system", f"The time is: {clock}\n{words(120, 'rules')}")]
+    for turn in range(turns):
+        chat += [user(words(30, f"question {turn}")), message("assistant", words(30, f"answer {turn}"))]
+    return [*chat, user("Go on.")]
+
+
+def why(server, messages, headers=None, **settings):
+    """Sends a chat, and returns the server's account of what it had to compute."""
+    return server.post(CHAT, {"messages": messages, "max_tokens": 1} | settings, headers)["timings"]["cache_why"]
 
 
 @dataclass
