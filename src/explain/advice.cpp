@@ -45,6 +45,10 @@ Advice for_client(const Change& change, const Excerpt& excerpt) {
                                   ". Have it only add to the end, or make its edits all at once."};
 }
 
+Advice for_budget(const Budget& budget) {
+    return {budget.flag, "The cache is too small for what is in use. Start the server with " + describe(budget) + ".", budget.mebibytes};
+}
+
 Advice advice_for(const Diagnosis& diagnosis) {
     switch (diagnosis.cause) {
         case Cause::client_changed: return for_client(*diagnosis.change, *diagnosis.excerpt);
@@ -60,8 +64,7 @@ Advice advice_for(const Diagnosis& diagnosis) {
             if (!diagnosis.budget)
                 return {"erased",
                         "Prompts come back after being erased or pruned. See what else uses the cache's folder."};
-            return {"budget", "The cache is too small for what is in use. Start the server with " +
-                                  describe(*diagnosis.budget) + "."};
+            return for_budget(*diagnosis.budget);
         case Cause::other_setting:
             return {"setting", "Prompts come back under another model or setting (" + diagnosis.setting +
                                    "). State is reused only while those stay the same."};
@@ -80,7 +83,11 @@ std::optional<Advice> Adviser::note(const Diagnosis& diagnosis, size_t lost, dou
     auto advice = std::ranges::find(habits_, latest.habit, &Advice::habit);
     if (advice == habits_.end()) advice = habits_.insert(advice, latest);
     const bool was_due = advice->is_due();
-    advice->text = std::move(latest.text);
+    // Only the largest budget would have kept everything.
+    if (latest.mebibytes >= advice->mebibytes) {
+        advice->text = std::move(latest.text);
+        advice->mebibytes = latest.mebibytes;
+    }
     advice->misses += 1;
     advice->lost += lost;
     advice->seconds += seconds;

@@ -69,5 +69,11 @@ TEST(Journal, AdvisesOnceWhenACauseRepeatsAndGoesOnCountingItsCost) {
     EXPECT_EQ(std::tuple(advice[0].misses, advice[0].lost, advice[0].seconds), std::tuple(size_t{3}, size_t{150}, 3.0));
 }
 
+TEST(Journal, AdvisesTheLargestBudgetThatWasNeeded) {
+    Journal journal;
+    for (const size_t mebibytes : {20, 70, 30}) finish(journal, "", {Cause::evicted, 50, {}, Budget{"--cache-ram", mebibytes}});
+    EXPECT_TRUE(journal.overview("").advice.at(0).text.ends_with("--cache-ram 70."));
+}
+
 }  // namespace
 }  // namespace reprise::test
