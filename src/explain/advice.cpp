@@ -46,7 +46,8 @@ Advice for_client(const Change& change, const Excerpt& excerpt) {
 }
 
 Advice for_budget(const Budget& budget) {
-    return {budget.flag, "The cache is too small for what is in use. Start the server with " + describe(budget) + ".", budget.mebibytes};
+    return {budget.flag, "The cache is too small for what is in use. Start the server with " + describe(budget) + ".",
+            budget.mebibytes};
 }
 
 Advice advice_for(const Diagnosis& diagnosis) {

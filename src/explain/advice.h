@@ -10,8 +10,8 @@
 namespace reprise::explain {
 
 struct Advice {
-    std::string habit;  // a short name for what repeats
-    std::string text;   // with none of a prompt's text, but for a tool's name
+    std::string habit;     // a short name for what repeats
+    std::string text;      // with none of a prompt's text, but for a tool's name
     size_t mebibytes = 0;  // of the budget that it names
     size_t misses = 0;
     size_t lost = 0;  // keys

@@ -21,7 +21,7 @@ enum class Cause : uint8_t {
     no_snapshot
 };
 inline constexpr std::array kCauseNames = {"new_text", "client_changed", "template_rewrote", "retokenized",
-                                    "evicted",  "other_setting",  "no_snapshot"};
+                                           "evicted",  "other_setting",  "no_snapshot"};
 
 // Where a request first differs from an earlier one.
 struct Change {

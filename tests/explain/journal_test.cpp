@@ -71,7 +71,8 @@ TEST(Journal, AdvisesOnceWhenACauseRepeatsAndGoesOnCountingItsCost) {
 
 TEST(Journal, AdvisesTheLargestBudgetThatWasNeeded) {
     Journal journal;
-    for (const size_t mebibytes : {20, 70, 30}) finish(journal, "", {Cause::evicted, 50, {}, Budget{"--cache-ram", mebibytes}});
+    for (const size_t mebibytes : {20, 70, 30})
+        finish(journal, "", {Cause::evicted, 50, {}, Budget{"--cache-ram", mebibytes}});
     EXPECT_TRUE(journal.overview("").advice.at(0).text.ends_with("--cache-ram 70."));
 }
 
