@@ -20,7 +20,7 @@ explain::Setup setup_of(const engine::EngineOptions& options, const std::string&
 }
 
 std::string cause_of(const explain::Record& record) {
-    const std::string cause = describe(*record.diagnosis);
+    std::string cause = describe(*record.diagnosis);
     if (record.lost() == 0) return cause;
     return cause + string_format(" (%zu tokens and %.0f ms lost)", record.lost(), record.seconds_lost() * 1e3);
 }

@@ -6,7 +6,8 @@ namespace reprise::cache {
 
 std::vector<Branch> branches_of(std::vector<Keys> prompts) {
     // The longest first, so that each trunk is drawn whole and a prefix of another adds nothing.
-    std::ranges::stable_sort(prompts, std::greater(), &Keys::size);
+    std::ranges::sort(prompts,
+                      [](const Keys& a, const Keys& b) { return a.size() != b.size() ? a.size() > b.size() : a < b; });
     std::vector<Branch> branches;
     for (Keys& keys : prompts) {
         Branch added = {std::move(keys)};

@@ -98,7 +98,7 @@ std::optional<Advice> Adviser::note(const Diagnosis& diagnosis, size_t lost, dou
 std::vector<Advice> Adviser::due() const {
     std::vector<Advice> due;
     std::ranges::copy_if(habits_, std::back_inserter(due), &Advice::is_due);
-    std::ranges::stable_sort(due, std::greater(), &Advice::seconds);
+    std::ranges::sort(due, std::greater(), &Advice::seconds);
     return due;
 }
 

@@ -51,8 +51,9 @@ bool would_be_shown(const Difference& difference) {
 std::optional<Change> reasoning_left_out(const Outline& was, size_t same, const Excerpt& excerpt) {
     // Thoughts often begin alike, and those before the last question were probably left out already.
     std::optional<Change> found;
-    for (size_t index = same; index-- > 0 && !(found && was.messages[index].name == "user");) {
+    for (size_t index = same; index-- > 0;) {
         const Part& message = was.messages[index];
+        if (found && message.name == "user") break;
         if (opens_with(excerpt.was, message.reasoning) && !opens_with(excerpt.now, message.reasoning))
             found = {Place::message, Kind::reasoning_dropped, index, plain_name(message.name)};
     }

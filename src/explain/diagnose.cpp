@@ -70,7 +70,8 @@ void keep_likeliest(std::vector<Candidate>& candidates, const Sent& now) {
         for (const Part& message : candidate.sent->outline.messages)
             candidate.likeness += hashes.contains(message.hash) ? message.text.size() + message.calls.size() : 0;
     }
-    std::ranges::stable_sort(candidates, std::greater(), &Candidate::likeness);
+    std::ranges::sort(candidates, std::greater(),
+                      [](const Candidate& one) { return std::pair(one.likeness, one.sent->id); });
     candidates.resize(std::min(candidates.size(), kMost));
 }
 

@@ -15,6 +15,7 @@ std::vector<uint64_t> fingerprints(const Sent& sent, const Scope& owner) {
         return hash_of(std::as_bytes(std::span(&part.hash, 1)), hash);
     };
     std::vector<uint64_t> all;
+    all.reserve(outline.messages.size());
     uint64_t hash = hash_of(owner, outline.options);
     for (const Part& tool : outline.tools) hash = add(hash, tool);
     for (const Part& message : outline.messages) all.push_back(hash = add(hash, message));

@@ -35,23 +35,26 @@ function comparison({ id, earlier, excerpt, why }) {
 
 function facts(request) {
   const { why, state } = request;
+  const hasAnswered = request.generated_n > 0 || state === "done";
   const all = [
     ["Reused", count(request.memory_n + request.disk_n)],
     ["Computed", count(request.computed_n)],
     why?.lost_n > 0 && ["Of those, again", count(Math.min(why.lost_n, request.computed_n))],
     why?.lost_n > 0 && ["Time lost", duration(why.lost_ms)],
-    (request.generated_n > 0 || state === "done") && ["First token", duration(request.waiting_ms + request.computing_ms)],
+    hasAnswered && ["First token", duration(request.waiting_ms + request.computing_ms)],
     ["Generated", count(request.generated_n)],
   ];
-  return html("dl", {}, ...all.filter(Boolean).map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+  const fact = ([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value));
+  return html("dl", {}, ...all.filter(Boolean).map(fact));
 }
 
 function draw(request) {
   if (!request) return [html("p", {}, "When a prompt misses the cache, the text that changed is shown here.")];
-  const verdict = request.why?.text ?? (request.state === "waiting" ? "waiting for a slot" : "stopped before it started");
-  const time = new Date(request.time * 1000).toLocaleTimeString();
+  const unstarted = request.state === "waiting" ? "waiting for a slot" : "stopped before it started";
+  const verdict = request.why?.text ?? unstarted;
+  const origin = `${request.route} at ${new Date(request.time * 1000).toLocaleTimeString()}`;
   return [
-    html("div", { class: "title" }, html("h2", {}, `Request #${request.id}`), html("small", {}, `${request.route} at ${time}`)),
+    html("div", { class: "title" }, html("h2", {}, `Request #${request.id}`), html("small", {}, origin)),
     html("p", { class: "verdict" }, verdict[0].toUpperCase() + verdict.slice(1)),
     facts(request),
     comparison(request),

@@ -41,7 +41,7 @@ async function pollRequests(own) {
       if (own !== round) return;
       main.hidden = false;
       showStatus("Live");
-      redraw(byId("model"), [model], (text) => text);
+      redraw(byId("model"), [model.split("/").at(-1)], (text) => text);
       showTotals(totals);
       showAdvice(advice);
       showRequests(requests);

@@ -76,7 +76,8 @@ export function showRequests(latest) {
     rows.delete(id);
   }
   requests.forEach((request, place) => {
-    if (!rows.has(request.id)) rows.set(request.id, list.insertBefore(newRow(request.id), list.children[place] ?? null));
+    const next = list.children[place] ?? null;
+    if (!rows.has(request.id)) rows.set(request.id, list.insertBefore(newRow(request.id), next));
     update(rows.get(request.id), request, longest);
   });
   showChosen();
@@ -84,7 +85,12 @@ export function showRequests(latest) {
 
 list.addEventListener("keydown", (event) => {
   const row = event.target.closest("li");
-  const moves = { ArrowDown: row?.nextSibling, ArrowUp: row?.previousSibling, Home: list.firstChild, End: list.lastChild };
+  const moves = {
+    ArrowDown: row?.nextSibling,
+    ArrowUp: row?.previousSibling,
+    Home: list.firstChild,
+    End: list.lastChild,
+  };
   const button = moves[event.key]?.firstChild;
   if (!button) return;
   event.preventDefault();

@@ -79,7 +79,8 @@ function draw({ branches, width }) {
   const height = TOP + (branches.length - 1) * ROW + 14;
   // The last first, so that a parent is drawn over its branches' stems.
   const rows = branches.map((one, row) => branch(one, row, x, width)).reverse();
-  return [svg("svg", { height, role: "list" }, svg("g", { "aria-hidden": true }, ...scale(longest, x, height)), ...rows)];
+  const grid = svg("g", { "aria-hidden": true }, ...scale(longest, x, height));
+  return [svg("svg", { height, role: "list" }, grid, ...rows)];
 }
 
 const tree = byId("tree");

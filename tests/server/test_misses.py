@@ -45,9 +45,10 @@ def test_only_the_client_s_change_is_a_miss(start, kind):
     assert (miss["cause"], miss["change"]) == ("client_changed", where)
     assert 30 <= miss["lost_n"] <= timings["prompt_n"]
 
+    reused, computed = timings["cache_n"], timings["prompt_n"]
     line = (
-        rf"slot \d: prompt of \d+ tokens: {timings['cache_n']} reused \({timings['cache_n']} from memory, 0 from disk\), "
-        rf"{timings['prompt_n']} computed; first token after \d+ ms; .*; {re.escape(miss['text'])} \({miss['lost_n']} "
+        rf"slot \d: prompt of \d+ tokens: {reused} reused \({reused} from memory, 0 from disk\), {computed} computed; "
+        rf"first token after \d+ ms; .*; {re.escape(miss['text'])} \({miss['lost_n']} tokens and \d+ ms lost\)\n"
     )
     wait_until(lambda: re.search(line, server.log.read_text()))
     assert "pruned" not in server.log.read_text()

@@ -71,7 +71,7 @@ def test_misses_are_shown_side_by_side_and_chosen_by_keyboard(serve, visit):
 
 
 def test_html_in_a_prompt_stays_text(serve, visit):
-    server = serve("qwen35", "-t", 1, "--alias", "<b>model</b>")
+    server = serve("qwen35", "-t", 1, "--alias", "<b>model")
     old, new = "<img src=x onerror=alert(1)>", "</pre><script>alert(2)</script><b>&amp;"
     for markup in [old, new]:
         why(server, dated_chat(markup))
@@ -79,7 +79,7 @@ def test_html_in_a_prompt_stays_text(serve, visit):
     expect(page.locator("#detail pre").first).to_contain_text(old)
     expect(page.locator("#detail pre").last).to_contain_text(new)
     expect(page.locator("#tree")).to_contain_text("<script>alert(2)")
-    expect(page.locator("#model")).to_have_text("<b>model</b>")
+    expect(page.locator("#model")).to_have_text("<b>model")
     expect(page.locator("main img, main script, b")).to_have_count(0)
     with pytest.raises(Exception, match="TrustedHTML"):
         page.evaluate("document.body.innerHTML = '<b>'")

@@ -44,12 +44,12 @@ inline explain::Sent chat(const std::vector<std::string>& texts) {
     return sent;
 }
 
-// With a cache that has kept everything. `earlier` has the newest first, and is numbered from 1.
+// With a cache that has kept everything. `earlier` has the newest first, and is numbered down to 1.
 inline explain::Diagnosis after(std::vector<explain::Sent> earlier, explain::Sent now) {
     std::vector<std::shared_ptr<const explain::Sent>> all;
     for (explain::Sent& sent : earlier) {
         now.holding.rows = now.reused = std::max(now.reused, std::min(now.shares(sent), now.prompt - 1));
-        sent.id = all.size() + 1;
+        sent.id = earlier.size() - all.size();
         all.push_back(std::make_shared<explain::Sent>(std::move(sent)));
     }
     return diagnose(now, all, spell);
