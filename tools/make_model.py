@@ -110,23 +110,27 @@ def common_keys(layers: int, width: int, hidden: int, heads: int, kv_heads: int)
 
 
 def qwen35(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads: int, head: int,
-           key_heads: int, value_heads: int, state: int, vocab: int = 0, experts: int = 0) -> None:  # fmt: skip
-    """Hybrid: three Gated DeltaNet layers to each full-attention layer."""
+           key_heads: int, value_heads: int, state: int, vocab: int = 0, experts: int = 0,
+           mtp: int = 0) -> None:  # fmt: skip
+    """Hybrid: three Gated DeltaNet layers to each full-attention layer. An MTP head is one more of those."""
     inner, channels = value_heads * state, (2 * key_heads + value_heads) * state
-    m.keys(common_keys(layers, width, hidden, heads, kv_heads) | {
+    m.keys(common_keys(layers + mtp, width, hidden, heads, kv_heads) | {
         "attention.key_length": head, "attention.value_length": head, "rope.freq_base": 1e7,
         "rope.dimension_count": 64, "rope.dimension_sections": [11, 11, 10, 0], "full_attention_interval": 4,
         "ssm.conv_kernel": 4, "ssm.state_size": state, "ssm.group_count": key_heads,
-        "ssm.time_step_rank": value_heads, "ssm.inner_size": inner,
+        "ssm.time_step_rank": value_heads, "ssm.inner_size": inner, "nextn_predict_layers": mtp,
     })  # fmt: skip
     if experts:
         m.keys({"expert_count": experts, "expert_used_count": 8, "expert_feed_forward_length": hidden,
                 "expert_shared_feed_forward_length": hidden})  # fmt: skip
     m.vocabulary(QWEN_VOCAB, width, vocab)
-    for layer in range(layers):
+    for layer in range(layers + mtp):
         p = f"blk.{layer}."
         m.norms(p, width, "attn_norm", "post_attention_norm")
-        if layer % 4 == 3:
+        if layer >= layers:
+            m.matrix(p + "nextn.eh_proj", width, 2 * width)
+            m.norms(p, width, "nextn.enorm", "nextn.hnorm")
+        if layer % 4 == 3 or layer >= layers:
             m.attention(p, width, 2 * heads * head, kv_heads * head, heads * head)
             m.norms(p, head, "attn_q_norm", "attn_k_norm")
         else:
@@ -147,9 +151,10 @@ def qwen35(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads:
         m.feed_forward(p, width, hidden, "_shexp" if experts else "")
 
 
-def gemma4(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads: int, head: int, window: int) -> None:
-    """Sliding window: five windowed layers to each global layer."""
-    windowed = [layer % 6 != 5 for layer in range(layers)]
+def gemma4(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads: int, head: int, window: int,
+           assists: int = 0) -> None:  # fmt: skip
+    """Sliding window: five windowed layers to each global layer. Or the MTP head for a model of width `assists`."""
+    windowed = [layer % 6 != 5 and layer < layers - 1 for layer in range(layers)]
     m.keys(common_keys(layers, width, hidden, heads, kv_heads) | {
         "attention.key_length": 2 * head, "attention.value_length": 2 * head, "rope.dimension_count": 2 * head,
         "attention.key_length_swa": head, "attention.value_length_swa": head, "rope.dimension_count_swa": head,
@@ -157,13 +162,23 @@ def gemma4(m: Model, layers: int, width: int, hidden: int, heads: int, kv_heads:
         "attention.sliding_window": window, "attention.sliding_window_pattern": windowed,
         "attention.shared_kv_layers": 0, "embedding_length_per_layer_input": 0,
     })  # fmt: skip
-    m.vocabulary(GEMMA_VOCAB, width, tied=False)
+    m.vocabulary(GEMMA_VOCAB, width, tied=assists > 0)
+    if assists:
+        m.keys({"embedding_length_out": assists, "nextn_predict_layers": layers})
+        m.matrix("nextn.pre_projection", width, 2 * assists, dtype=np.float32)
+        m.matrix("nextn.post_projection", assists, width, dtype=np.float32)
     m.fill("rope_freqs.weight", head)
     for layer in range(layers):
         p, size = f"blk.{layer}.", head if windowed[layer] else 2 * head
         m.norms(p, width, "attn_norm", "post_attention_norm", "ffn_norm", "post_ffw_norm")
-        m.norms(p, size, "attn_q_norm", "attn_k_norm", value=1.4 * size**-0.25)
-        m.attention(p, width, heads * size, kv_heads * size, heads * size)
+        m.norms(p, size, "attn_q_norm", value=1.4 * size**-0.25)
+        if assists:  # it reads the model's keys and values
+            m.matrix(p + "attn_q", heads * size, width)
+            m.matrix(p + "attn_output", width, heads * size)
+            m.norms(p, 1, "layer_output_scale")
+        else:
+            m.norms(p, size, "attn_k_norm", value=1.4 * size**-0.25)
+            m.attention(p, width, heads * size, kv_heads * size, heads * size)
         m.feed_forward(p, width, hidden)
 
 
@@ -254,7 +269,7 @@ def bert(m: Model, layers: int, width: int, heads: int) -> None:
 
 SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
     "qwen35-tiny": ("qwen35", partial(qwen35, layers=4, width=256, hidden=256, heads=2, kv_heads=1, head=64,
-                                      key_heads=2, value_heads=2, state=64)),
+                                      key_heads=2, value_heads=2, state=64, mtp=1)),
     "qwen35-0.8b": ("qwen35", partial(qwen35, layers=24, width=1024, hidden=3584, heads=8, kv_heads=2, head=256,
                                       key_heads=16, value_heads=16, state=128, vocab=248320)),
     "qwen35-2b": ("qwen35", partial(qwen35, layers=24, width=2048, hidden=6144, heads=8, kv_heads=2, head=256,
@@ -267,6 +282,8 @@ SHAPES: dict[str, tuple[str, Callable[[Model], None]]] = {
                                               head=256, key_heads=16, value_heads=32, state=128, experts=256)),
     "gemma4-tiny": ("gemma4", partial(gemma4, layers=6, width=256, hidden=256, heads=2, kv_heads=1, head=64,
                                       window=128)),
+    "gemma4-head-tiny": ("gemma4-assistant", partial(gemma4, layers=2, width=64, hidden=256, heads=2, kv_heads=1,
+                                                     head=64, window=128, assists=256)),
     "gemma4-2b": ("gemma4", partial(gemma4, layers=30, width=1536, hidden=6144, heads=8, kv_heads=1, head=256,
                                     window=512)),
     "mamba-tiny": ("mamba", partial(mamba, layers=2, width=256, state=16)),

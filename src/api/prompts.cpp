@@ -19,6 +19,7 @@ engine::Prompt filled(engine::Prompt blank, chat::Tokenized text) {
     blank.keys = std::move(text.keys);
     blank.message_starts = std::move(text.message_starts);
     blank.likely_branches = std::move(text.attachment_starts);
+    blank.images = std::move(text.images);
     return blank;
 }
 

@@ -75,7 +75,7 @@ void list_slots(const Exchange& exchange) {
     for (const engine::SlotStatus& slot : exchange.service.engine().slots()) {
         slots.push_back({{"id", slots.size()},
                          {"n_ctx", exchange.service.capacity()},
-                         {"speculative", false},
+                         {"speculative", exchange.service.model().draft_model() != nullptr},
                          {"is_processing", slot.busy},
                          {"n_tokens", slot.scope == exchange.tenant ? slot.tokens : 0}});
     }

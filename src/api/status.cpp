@@ -7,6 +7,11 @@
 #include "api/service.h"
 
 namespace reprise::api {
+namespace {
+
+bool takes_images(const Service& service) { return service.generates() && service.renderer().takes_images(); }
+
+}  // namespace
 
 void health(const Exchange& exchange) { exchange.reply({{"status", "ok"}}); }
 
@@ -22,7 +27,7 @@ void properties(const Exchange& exchange) {
         {"model_path", service.params.model.path},
         {"default_generation_settings", {{"params", defaults.to_json(true)}, {"n_ctx", service.capacity()}}},
         {"total_slots", service.generates() ? service.model().sequences() : 1},
-        {"modalities", {{"vision", false}, {"video", false}, {"audio", false}}},
+        {"modalities", {{"vision", takes_images(service)}, {"video", false}, {"audio", false}}},
         {"endpoint_slots", service.params.endpoint_slots},
         {"endpoint_metrics", service.params.endpoint_metrics},
         {"bos_token", text_of(llama_vocab_bos(&service.vocabulary()))},
@@ -57,7 +62,7 @@ void list_models(const Exchange& exchange) {
         {"aliases", service.params.model_alias},
         {"tags", service.params.model_tags},
         {"status", {{"value", "loaded"}}},
-        {"architecture", server_model_architecture_json(false, false, false, {"text"})},
+        {"architecture", server_model_architecture_json(takes_images(service), false, false, {"text"})},
         {"object", "model"},
         {"created", std::time(nullptr)},
         {"owned_by", "llamacpp"},
@@ -67,7 +72,8 @@ void list_models(const Exchange& exchange) {
         {"name", name},
         {"model", name},
         {"type", "model"},
-        {"capabilities", common_json::array({"completion"})},
+        {"capabilities",
+         takes_images(service) ? common_json::array({"completion", "multimodal"}) : common_json::array({"completion"})},
         {"details", {{"format", "gguf"}}},
     };
     exchange.reply(

@@ -21,7 +21,7 @@ llama_token token_from(const llama_vocab& vocabulary, const common_json& value) 
 // The forms that llama-server has for prompts with media.
 std::string text_in(const common_json& prompt) {
     if (!prompt.value("multimodal_data", common_json()).empty())
-        throw std::invalid_argument("media are not implemented");
+        throw std::invalid_argument("images are taken only by the chat routes");
     if (prompt.contains("prompt_string")) return prompt.at("prompt_string");
     if (!prompt.value("content", common_json()).is_array())
         throw std::invalid_argument("a prompt that is an object needs 'prompt_string', or a 'content' array");

@@ -28,11 +28,11 @@ std::vector<std::string> attachments_of(const common_json& content) {
 std::vector<size_t> message_starts(const llama_vocab& vocabulary, KeySpan keys,
                                    const common_chat_msg_delimiters& delimiters) {
     std::vector<size_t> marked;
-    for (const common_chat_msg_span& span : delimiters.split(llama_tokens(keys.begin(), keys.end())).spans)
-        marked.push_back(span.pos);
+    const llama_tokens tokens = tokens_of(keys);
+    for (const common_chat_msg_span& span : delimiters.split(tokens).spans) marked.push_back(span.pos);
     std::vector<size_t> starts = marked;
     for (size_t end = 0; end + 2 < keys.size(); ++end) {
-        if (!llama_vocab_is_eog(&vocabulary, static_cast<llama_token>(keys[end]))) continue;
+        if (!llama_vocab_is_eog(&vocabulary, tokens[end])) continue;
         // The end of turn, usually a line break, then the next message.
         const auto next = std::ranges::lower_bound(marked, end);
         if (next == marked.end() || *next > end + 3) starts.push_back(end + 2);

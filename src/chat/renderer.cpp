@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "chat/image_parts.h"
 #include "chat/landmarks.h"
 #include "chat/settings.h"
 
@@ -23,9 +24,11 @@ bool returns_reasoning(const json& messages) {
 
 }  // namespace
 
-// Media stays disallowed, which also keeps llama-server's code from fetching any URL.
-Renderer::Renderer(const llama_model& model, const common_params& params)
+std::string image_marker() { return get_media_marker(); }
+
+Renderer::Renderer(const llama_model& model, const common_params& params, model::Projector* projector)
     : vocabulary_(*llama_model_get_vocab(&model)),
+      projector_(projector),
       options_(std::make_unique<server_chat_params>()),
       tokenizer_(vocabulary_) {
     try {
@@ -43,6 +46,9 @@ Renderer::Renderer(const llama_model& model, const common_params& params)
     options_->reasoning_budget = params.sampling.reasoning_budget_tokens;
     options_->reasoning_budget_message = params.sampling.reasoning_budget_message;
     options_->force_pure_content = params.force_pure_content_parser;
+    // Audio and video stay disallowed, which also keeps llama-server's code from fetching their URLs.
+    options_->allow_image = takes_images();
+    options_->media_path = params.media_path;
     traits_ = {takes_later_system(),
                common_chat_templates_source(&templates()).find("defer_loading") != std::string::npos};
 }
@@ -56,6 +62,7 @@ const common_chat_templates& Renderer::templates() const { return *options_->tmp
 Rendered Renderer::render(json request) const {
     check_limits(request);
     json messages = adapt_messages(request, traits_);
+    check_image_parts(messages, {takes_images(), !options_->media_path.empty()});
     auto [listed, callable] = adapt_tools(request, traits_);
     const bool names_tool = request.value("tool_choice", json()).is_object();
     const bool differ = names_tool || listed.size() != callable.size();
@@ -65,20 +72,21 @@ Rendered Renderer::render(json request) const {
     // llama-server refuses a grammar beside tools. Here it takes the place of theirs.
     const json grammar = request.at("tools").empty() ? json() : request.value("grammar", json());
     if (!grammar.is_null()) request.erase("grammar");
+    json as_listed = differ ? request : json();
     Rendered rendered = apply_template(request);
     if (!grammar.is_null()) rendered.settings["grammar"] = grammar;
     if (differ) {
-        request["tools"] = std::move(listed);
-        rendered.text = apply_template(request).text;
+        as_listed["tools"] = std::move(listed);
+        rendered.text = apply_template(as_listed).text;
     }
     return rendered;
 }
 
 Rendered Renderer::apply_template(json& request) const {
     Rendered rendered;
-    std::vector<raw_buffer> media;
     try {
-        rendered.settings = oaicompat_chat_params_parse(&vocabulary_, request, *options_, media, rendered.session);
+        rendered.settings =
+            oaicompat_chat_params_parse(&vocabulary_, request, *options_, rendered.images, rendered.session);
     } catch (const std::exception& error) {
         throw std::invalid_argument(error.what());
     }
@@ -102,11 +110,9 @@ bool Renderer::takes_later_system() const {
 }
 
 Tokenized Renderer::tokenize(const Scope& scope, const Rendered& rendered) {
-    const std::string& text = rendered.text;
-    Tokenized result = {tokenizer_.prompt(scope, text)};
-    result.message_starts = message_starts(vocabulary_, result.keys, rendered.session.message_delimiters());
+    Tokenized result = tokenize_start(scope, rendered, rendered.text.size());
     result.attachment_starts =
-        attachment_starts(vocabulary_, rendered.settings.at("messages"), text, result.keys.size());
+        attachment_starts(vocabulary_, rendered.settings.at("messages"), rendered.text, result.keys.size());
     return result;
 }
 
@@ -127,8 +133,18 @@ Tokenized Renderer::forecast(const Scope& scope, json request, common_chat_msg a
     if (answer.tool_calls.empty()) messages.push_back({{"role", "user"}, {"content", kUnknownText}});
 
     const Rendered rendered = render(std::move(request));
-    const std::string& text = rendered.text;
-    Tokenized result = {tokenizer_.prompt(scope, std::string_view(text).substr(0, text.find(kUnknownText)))};
+    return tokenize_start(scope, rendered, rendered.text.find(kUnknownText));
+}
+
+Tokenized Renderer::tokenize_start(const Scope& scope, const Rendered& rendered, size_t bytes) {
+    const std::string_view text = std::string_view(rendered.text).substr(0, bytes);
+    Tokenized result;
+    if (rendered.images.empty()) {
+        result.keys = tokenizer_.prompt(scope, text);
+    } else {
+        auto [keys, images] = projector_->tokenize(scope, text, rendered.images);
+        result = {.keys = std::move(keys), .images = std::move(images)};
+    }
     result.message_starts = message_starts(vocabulary_, result.keys, rendered.session.message_delimiters());
     return result;
 }

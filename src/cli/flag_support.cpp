@@ -95,8 +95,6 @@ const Names& working() {
         "--yarn-beta-fast",
         // Answers and templates
         "--predict",
-        "--spec-type",
-        "--spec-draft-n-max",
         "--reverse-prompt",
         "--special",
         "--jinja",
@@ -111,7 +109,41 @@ const Names& working() {
         "--reasoning-preserve",
         "--skip-chat-parsing",
         "--prefill-assistant",
+        // Drafts
+        "--spec-type",
+        "--spec-default",
+        "--spec-draft-model",
+        "--spec-draft-hf",
+        "--spec-draft-n-max",
+        "--spec-draft-n-min",
+        "--spec-draft-p-min",
+        "--spec-draft-type-k",
+        "--spec-draft-type-v",
+        "--spec-draft-ngl",
+        "--spec-draft-device",
+        "--spec-ngram-mod-n-min",
+        "--spec-ngram-mod-n-max",
+        "--spec-ngram-mod-n-match",
+        "--spec-ngram-simple-size-n",
+        "--spec-ngram-simple-size-m",
+        "--spec-ngram-simple-min-hits",
+        "--spec-ngram-map-k-size-n",
+        "--spec-ngram-map-k-size-m",
+        "--spec-ngram-map-k-min-hits",
+        "--spec-ngram-map-k4v-size-n",
+        "--spec-ngram-map-k4v-size-m",
+        "--spec-ngram-map-k4v-min-hits",
+        // Images
+        "--mmproj",
+        "--mmproj-url",
+        "--mmproj-auto",
+        "--mmproj-offload",
+        "--mmproj-device",
+        "--image-min-tokens",
+        "--image-max-tokens",
+        "--media-path",
         // serve
+        "--ui",
         "--host",
         "--port",
         "--alias",
@@ -152,15 +184,25 @@ const Names& working() {
 
 // Forms of switches that ask for what Reprise does anyway.
 const Names& already_so() {
-    static const Names names = {"--kv-unified", "--cont-batching", "--no-context-shift", "--no-mmproj",
-                                "--no-repack",  "--no-ui",         "--no-agent",         "--no-ui-mcp-proxy"};
+    static const Names names = {"--kv-unified", "--cont-batching", "--no-context-shift",
+                                "--no-repack",  "--no-agent",      "--no-ui-mcp-proxy"};
     return names;
 }
 
 const Names& needless() {
-    static const Names names = {
-        "--ctx-checkpoints",        "--checkpoint-min-step", "--cache-reuse",  "--cache-idle-slots", "--kv-unified",
-        "--slot-prompt-similarity", "--defrag-thold",        "--threads-http", "--repack",           "--keep"};
+    static const Names names = {"--ctx-checkpoints",
+                                "--checkpoint-min-step",
+                                "--cache-reuse",
+                                "--cache-idle-slots",
+                                "--kv-unified",
+                                "--slot-prompt-similarity",
+                                "--defrag-thold",
+                                "--threads-http",
+                                "--repack",
+                                "--mtmd-batch-max-tokens",
+                                "--spec-draft-backend-sampling",
+                                "--spec-draft-p-split",
+                                "--keep"};
     return names;
 }
 

@@ -4,7 +4,6 @@
 #include <log.h>
 #include <pwd.h>
 #include <server-common.h>
-#include <speculative.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,8 +11,8 @@
 #include <iostream>
 #include <map>
 
+#include "cli/draft_flags.h"
 #include "cli/flag_support.h"
-#include "model/model.h"
 
 namespace reprise::cli {
 namespace {
@@ -101,7 +100,7 @@ Arguments read_arguments(Flags& flags, const Arguments& arguments, const std::ve
             return arguments[i];
         };
         if (name == "--exact") {
-            flags.exact = true;
+            flags.model.exact = true;
             continue;
         }
         if (const OwnFlag* own = find_own(name)) {
@@ -116,18 +115,6 @@ Arguments read_arguments(Flags& flags, const Arguments& arguments, const std::ve
         if (option.handler_str_str != nullptr) passed.push_back(value());
     }
     return passed;
-}
-
-// Leaves the longest draft in `draft.n_max`, where 0 is none.
-void settle_drafting(Flags& flags) {
-    common_params_speculative& drafting = flags.params.speculative;
-    for (const common_speculative_type type : drafting.types) {
-        if (type != COMMON_SPECULATIVE_TYPE_NONE && type != COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE)
-            throw std::invalid_argument("--spec-type " + common_speculative_type_to_str(type) + " is not implemented");
-    }
-    if (!flags.given.contains("--spec-draft-n-max")) drafting.draft.n_max = model::kLongestDraft;
-    if (flags.given.contains("--spec-type") && drafting.types.back() == COMMON_SPECULATIVE_TYPE_NONE)
-        drafting.draft.n_max = 0;
 }
 
 }  // namespace
@@ -145,7 +132,6 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
     if (flags.cache_dir.empty()) flags.cache_dir = default_cache_dir();
 
     common_params& params = flags.params;
-    params.no_mmproj = true;  // or -hf would download a projector that nothing uses
     // `complete` then makes the same prompts as `serve`, and the two share their cache.
     if (!flags.given.contains("--jinja")) passed.insert(passed.begin() + 1, "--jinja");
     std::vector<char*> words;
@@ -160,13 +146,16 @@ std::optional<Flags> parse_flags(const Arguments& arguments, llama_example examp
     const bool wants_keys = flags.given.contains("--api-key") || flags.given.contains("--api-key-file");
     if (wants_keys && params.api_keys.empty())
         throw std::invalid_argument("no API key was given, so anyone would get in");
-    settle_drafting(flags);
+    if (params.embedding && (!params.mmproj.empty() || params.speculative.has_dft()))
+        throw std::invalid_argument("--embeddings cannot be used with --mmproj or a draft model");
+    params.no_mmproj |= params.embedding;
     // For the server, the parser leaves downloading to the caller.
     if (example == LLAMA_EXAMPLE_SERVER) {
         common_models_handler models = common_models_handler_init(params, example);
         common_models_handler_apply(models, params);
     }
     if (params.model.path.empty()) throw std::invalid_argument("give a model with -m FILE or -hf REPOSITORY");
+    settle_drafting(flags);
     return flags;
 }
 

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "cli/commands.h"
+#include "model/model.h"
 
 namespace reprise::cli {
 
@@ -18,7 +19,7 @@ struct Flags {
     std::optional<size_t> cache_ram;  // in bytes
     std::optional<size_t> cache_disk;
     std::filesystem::path cache_dir;
-    bool exact = false;
+    model::ModelOptions model;
 };
 
 // Downloads the model if the flags ask for that. Nothing if they only asked for help, which it has printed.

@@ -46,15 +46,38 @@ size_t default_disk_budget(const fs::path& folder) {
     return error ? 0 : std::min<size_t>(32768 * kMiB, space.available / 10);
 }
 
+size_t disk_budget_of(const Flags& flags) {
+    return flags.cache_disk ? *flags.cache_disk : default_disk_budget(flags.cache_dir);
+}
+
+bool uses_files(const common_params& params) {
+    return !params.slot_save_path.empty() || !params.path_prompt_cache.empty();
+}
+
+// Only then is it worth reading files through, to tell them from others.
+bool keeps_state(const Flags& flags) { return disk_budget_of(flags) > 0 || uses_files(flags.params); }
+
+std::unique_ptr<model::Projector> load_projector(const Flags& flags, const model::Model& model) {
+    const std::string& path = flags.params.mmproj.path;
+    if (path.empty()) return nullptr;
+    try {
+        return std::make_unique<model::Projector>(
+            model, flags.params, chat::image_marker(),
+            keeps_state(flags) ? store::content_hash(path, flags.cache_dir / "weights") : "");
+    } catch (const std::runtime_error& error) {
+        if (flags.given.contains("--mmproj") || flags.given.contains("--mmproj-url")) throw;
+        LOG_WRN("serving text only, without the repository's projector: %s\n", error.what());
+        return nullptr;
+    }
+}
+
 engine::EngineOptions engine_options(const Flags& flags, model::Model& model) {
     const common_params& params = flags.params;
     engine::EngineOptions options;
     options.caches.memory_budget = flags.cache_ram ? *flags.cache_ram : default_memory_budget(model);
-    const size_t disk_budget = flags.cache_disk ? *flags.cache_disk : default_disk_budget(flags.cache_dir);
-    const bool uses_files = !params.slot_save_path.empty() || !params.path_prompt_cache.empty();
-    if (disk_budget > 0 || uses_files)
-        options.identity.state = model::state_identity(model, params, flags.cache_dir / "weights");
-    if (uses_files) options.identity.vocabulary = model::vocabulary_identity(model);
+    const size_t disk_budget = disk_budget_of(flags);
+    if (keeps_state(flags)) options.identity.state = model::state_identity(model, params, flags.cache_dir / "weights");
+    if (uses_files(params)) options.identity.vocabulary = model::vocabulary_identity(model);
     if (disk_budget > 0) {
         options.caches.disk = {flags.cache_dir, disk_budget, options.identity.state,
                                fs::path(params.model.path).filename()};
@@ -70,12 +93,13 @@ engine::EngineOptions engine_options(const Flags& flags, model::Model& model) {
 
 }  // namespace
 
-model::Model load_model(Flags& flags) { return model::Model(with_required_settings(flags.params), flags.exact); }
+model::Model load_model(Flags& flags) { return model::Model(with_required_settings(flags.params), flags.model); }
 
 Runtime::Runtime(Flags& flags)
     : ready(std::async(std::launch::async, store::Pages::touched, memory_to_ready(flags))),
       model(load_model(flags)),
-      renderer(model.description(), flags.params),
+      projector(load_projector(flags, model)),
+      renderer(model.description(), flags.params, projector.get()),
       engine(model, engine_options(flags, model), ready.get()) {}
 
 }  // namespace reprise::cli

@@ -18,6 +18,7 @@ struct Runtime {
 
     std::future<store::Pages> ready;  // for the cache, touched while the model loads
     model::Model model;
+    std::unique_ptr<model::Projector> projector;  // if there is one
     chat::Renderer renderer;
     engine::Engine engine;  // last, as its thread uses the others
 };

@@ -74,8 +74,9 @@ Answer::Answer(const model::Model& model, const Request& request)
       remaining_(std::min(request.max_tokens, model.capacity() - request.prompt.keys.size())),
       limit_(remaining_ < request.max_tokens ? StopReason::context_full : StopReason::max_tokens) {
     // Penalties look back into the prompt, however much of it is cached.
-    for (const Key key : request.prompt.keys)
-        common_sampler_accept(sampler_.get(), static_cast<llama_token>(key), false);
+    for (const Key key : request.prompt.keys) {
+        if (!is_media(key)) common_sampler_accept(sampler_.get(), static_cast<llama_token>(key), false);
+    }
     if (remaining_ == 0) finished_ = Finished{limit_};
 }
 

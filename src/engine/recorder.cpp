@@ -18,9 +18,10 @@ Recorder::Recorder(model::Model& model, Caches& caches, Slot& slot, const Prompt
       branches_(prompt.likely_branches) {}
 
 Recorder::Resumed Recorder::resume() {
+    model_.place_images(slot_.sequence, prompt_.images);
     const KeySpan reusable =
-        KeySpan(prompt_.keys).first(purpose_ == Purpose::answer_afresh ? 0 : whole_chunks(prompt_end_ - 1));
-    const size_t same = whole_chunks(std::min(slot_.shares(prompt_.scope, reusable), slot_.reusable));
+        KeySpan(prompt_.keys).first(purpose_ == Purpose::answer_afresh ? 0 : last_stop(prompt_end_ - 1));
+    const size_t same = last_stop(std::min(slot_.shares(prompt_.scope, reusable), slot_.reusable));
     const bool can_rewind = same > 0 && model_.memory().can_rewind(slot_.sequence, same);
     const size_t in_memory = std::max(caches_.memory().match(prompt_.scope, reusable).resume, can_rewind ? same : 0);
     if (cache::DiskTier* disk = caches_.disk()) {
@@ -29,7 +30,7 @@ Recorder::Resumed Recorder::resume() {
     }
 
     cache::Match match = caches_.memory().match(prompt_.scope, reusable);
-    match.resume = whole_chunks(match.resume);
+    match.resume = last_stop(match.resume);
     if (can_rewind && same >= match.resume) {
         resumed_at_ = same;
         model_.memory().rewind(slot_.sequence, same);
@@ -40,7 +41,7 @@ Recorder::Resumed Recorder::resume() {
     // Whoever has the scope may save the conversation.
     if (slot_.scope != prompt_.scope) slot_.conversation.clear();
     slot_.scope = prompt_.scope;
-    slot_.reusable = model_.chunk() > 1 ? whole_chunks(prompt_end_) : SIZE_MAX;
+    slot_.reusable = model_.chunk() > 1 ? last_stop(prompt_end_) : SIZE_MAX;
     slot_.resident.assign(reusable.begin(), reusable.begin() + static_cast<ptrdiff_t>(resumed_at_));
     if (match.shared < reusable.size()) branches_.push_back(match.shared);
     last_snapshot_ = std::min(match.resume, resumed_at_);
@@ -52,6 +53,13 @@ Recorder::Resumed Recorder::resume() {
         cursor_.reset();
     save_rows(done());
     return {resumed_at_, resumed_at_ - std::min(resumed_at_, in_memory)};
+}
+
+// The last place, at most `keys` in, from which this prompt could go on. An image moves all the fixed chunks after it.
+size_t Recorder::last_stop(size_t keys) const {
+    const model::Image* image = image_from(prompt_, model_.chunk() > 1 ? 0 : keys);
+    if (image != nullptr) keys = std::min(keys, image->place.first);
+    return keys - keys % model_.chunk();
 }
 
 void Recorder::restore(size_t position, size_t same) {
@@ -69,7 +77,7 @@ void Recorder::hold_open(size_t position) {
 
 void Recorder::prefill(size_t most) {
     const size_t first = done();
-    size_t end = model_.chunk() > 1 ? std::min(first + model_.chunk(), prompt_.keys.size()) : first + most;
+    size_t end = batch_end(most);
     std::vector<Placement> due = snapshots_due(end);
     std::vector<kernels::Tap> taps;
     if (model_.has_taps()) {
@@ -82,17 +90,40 @@ void Recorder::prefill(size_t most) {
         end = due.front().position;
     }
 
-    model_.use_adapters(prompt_.adapters);
-    const int64_t start = ggml_time_us();
-    model_.prefill(slot_.sequence, first, KeySpan(prompt_.keys).subspan(first, end - first), end == prompt_.keys.size(),
-                   taps);
-    caches_.note_batch(end - first, start);
+    compute(end, taps);
     advance(end);
     if (!due.empty()) take_snapshot(due.front().role);
     if (can_put_off_saving()) return;
     save();
     constexpr size_t kKeysBetweenSaves = 4096;
     if (done() >= on_disk_ + kKeysBetweenSaves) save_to_disk();
+}
+
+size_t Recorder::batch_end(size_t most) const {
+    const size_t end = model_.chunk() > 1 ? std::min(done() + model_.chunk(), prompt_.keys.size()) : done() + most;
+    const model::Image* image = image_from(prompt_, done());
+    if (image == nullptr) return end;
+    if (done() < image->place.first) return std::min(end, image->place.first);
+    return image->is_two_way ? image->place.end() : std::min(end, image->place.end());
+}
+
+void Recorder::compute(size_t end, std::span<const kernels::Tap> taps) {
+    const KeySpan keys = KeySpan(prompt_.keys).subspan(done(), end - done());
+    const bool logits = end == prompt_.keys.size();
+    model_.use_adapters(prompt_.adapters);
+    if (!is_media(keys.front())) {
+        const int64_t start = ggml_time_us();
+        model_.prefill(slot_.sequence, done(), keys, logits, taps);
+        return caches_.note_batch(keys.size(), start);
+    }
+    const model::Image& image = *image_from(prompt_, done());
+    const size_t width = model_.input_width();
+    if (std::exchange(encoded_, &image) != &image) {
+        embeddings_.resize(image.place.axes.size() * width);
+        image.encode(embeddings_);
+    }
+    const auto part = std::span(embeddings_).subspan((done() - image.place.first) * width, keys.size() * width);
+    model_.prefill(slot_.sequence, done(), image, part, logits, taps);
 }
 
 void Recorder::note_decoded(size_t keys) {
@@ -149,12 +180,18 @@ std::vector<Placement> Recorder::snapshots_due(size_t end) const {
         if (std::ranges::find(due, position, &Placement::position) == due.end())
             due.push_back({position, Role::branch});
     }
-    for (Placement& placement : due) placement.position = whole_chunks(placement.position);
+    // The next prompt may have another image here, or another question about this one.
+    for (const auto& image : prompt_.images) {
+        due.push_back({image->place.first, Role::boundary});
+        if (image->place.end() < prompt_end_) due.push_back({image->place.end(), Role::branch});
+    }
+    for (Placement& placement : due) placement.position = last_stop(placement.position);
     std::erase_if(due,
                   [&](const Placement& placement) { return placement.position <= done() || placement.position > end; });
     std::ranges::sort(due, {}, [](const Placement& placement) {
         return std::pair(placement.position, -static_cast<int>(placement.role));
     });
+    due.erase(std::ranges::unique(due, {}, &Placement::position).begin(), due.end());
     for (Placement& placement : due) {
         // Until a client confirms it, the real turn is the one before.
         if (purpose_ == Purpose::anticipate && placement.role == Role::turn) placement.role = Role::end;
@@ -189,7 +226,7 @@ void Recorder::save_rows(size_t end) {
 }
 
 void Recorder::take_snapshot(Role role) {
-    if (!cursor_ || done() > slot_.reusable) return;
+    if (!cursor_ || done() > slot_.reusable || last_stop(done()) != done()) return;
     if (const cache::Snapshot* snapshot = reserve({done(), role}))
         model_.memory().copy_snapshot(slot_.sequence, snapshot->state.bytes());
 }

@@ -38,7 +38,7 @@ public:
     void hold_open(size_t position);
 
     // Computes up to `most` keys, fewer if a snapshot must end the batch. Where the model has a chunk, it computes
-    // that.
+    // that. An image never shares a batch with text, and may have to be computed whole.
     void prefill(size_t most);
     // Call after the next keys were computed by other means than prefill().
     void note_decoded(size_t keys = 1);
@@ -48,7 +48,9 @@ public:
     void close();
 
 private:
-    size_t whole_chunks(size_t keys) const { return keys - keys % model_.chunk(); }
+    size_t last_stop(size_t keys) const;
+    size_t batch_end(size_t most) const;
+    void compute(size_t end, std::span<const kernels::Tap> taps);
     void restore(size_t position, size_t same);
     std::vector<cache::Placement> snapshots_due(size_t end) const;
     bool is_about_to_lose_rows() const;
@@ -73,6 +75,8 @@ private:
     std::vector<size_t> branches_;
     std::vector<size_t> held_open_;
     std::vector<size_t> answer_fillers_;
+    const model::Image* encoded_ = nullptr;
+    std::vector<float> embeddings_;  // of that image
     size_t last_snapshot_ = 0;
     size_t on_disk_ = 0;
 };

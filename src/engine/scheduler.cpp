@@ -121,47 +121,53 @@ void Scheduler::park_until_all_fit() {
     slots_.make_room(running_keys());
 }
 
-// Several streams already share the cost of reading the weights, so only a lone one drafts. False if it has no draft.
-bool Scheduler::decode_with_draft(Job& job) {
-    if (job.longest_draft == 0 || !job.is_generating() || !model_.can_draft()) return false;
-    Keys keys = job.drafter.draft(
-        job.prompt.keys, std::min({job.longest_draft, job.answer.most_to_come() - 1, model_.batch_size() - 1}));
-    if (keys.empty()) return false;
-    const size_t drafted = keys.size();
-    const size_t first = job.recorder->done();
-    slots_.make_room(running_keys() + drafted);
-    keys.insert(keys.begin(), job.prompt.keys.back());
-    try {
-        model_.use_adapters(job.prompt.adapters);
-        model_.try_draft(job.slot->sequence, first, keys);
-        job.stats.drafted += drafted;
-        size_t right = 0;
-        do {
-            job.stats.accepted += right > 0 ? 1 : 0;
-            if (!sample(job, static_cast<int>(right++))) return true;
-        } while (right < keys.size() && !job.answer.finished() && job.prompt.keys.back() == keys[right]);
-        job.drafter.note_result(drafted, right - 1);
+// Several streams already share the cost of reading the weights, so only a lone one drafts.
+Keys Scheduler::draft_for(Job& job) {
+    const size_t most =
+        std::min({job.longest_draft, job.answer.most_to_come() - 1, model_.batch_size() - 1, model::kLongestDraft});
+    const size_t keys = job.prompt.keys.size() + model::kLongestDraft;
+    if (running_.size() > 1 || most == 0 || keys > model_.capacity() || !model_.can_draft()) return {};
+    slots_.make_room(keys);
+    return job.drafter.draft(model_, job.slot->sequence, job.prompt.keys, most);
+}
 
-        const size_t kept = right == keys.size() ? right : model_.keep_of_draft(job.slot->sequence, first, right);
-        job.carried = right - kept;
-        if (kept > 0) job.recorder->note_decoded(kept);
-        // There will be no next batch, and the whole answer should be in the cache.
-        if (job.carried > 0 && job.answer.finished()) job.recorder->prefill(job.carried);
-    } catch (const std::exception& error) {
-        fail(job, error.what());
-        return true;
-    }
-    end_if_finished(job);
-    return true;
+// Samples for as long as the draft turns out right.
+void Scheduler::check_draft(Job& job, Keys draft) {
+    const size_t first = job.recorder->done();
+    job.stats.drafted += draft.size();
+    draft.insert(draft.begin(), job.prompt.keys.back());
+    model_.try_draft(job.slot->sequence, first, draft);
+    size_t right = 0;
+    do {
+        job.stats.accepted += right > 0 ? 1 : 0;
+        if (!sample(job, static_cast<int>(right++))) return;
+    } while (right < draft.size() && !job.answer.finished() && job.prompt.keys.back() == draft[right]);
+    job.drafter.note_result(draft.size() - 1, right - 1);
+
+    const size_t kept = right == draft.size() ? right : model_.keep_of_draft(job.slot->sequence, first, right);
+    job.carried = right - kept;
+    if (kept > 0) job.recorder->note_decoded(kept);
+    // There will be no next batch, and the whole answer should be in the cache.
+    if (job.carried > 0 && job.answer.finished()) job.recorder->prefill(job.carried);
 }
 
 void Scheduler::decode() {
-    if (running_.size() == 1 && decode_with_draft(*running_.front())) return;
     std::map<model::AdapterScales, std::vector<Job*>> batches;
     for (const auto& job : running_) {
         if (job->is_generating()) batches[job->prompt.adapters].push_back(job.get());
     }
-    for (const auto& [adapters, streams] : batches) decode_together(streams);
+    for (const auto& [adapters, streams] : batches) {
+        try {
+            model_.use_adapters(adapters);
+            Keys draft = draft_for(*streams.front());
+            draft.empty() ? decode_together(streams) : check_draft(*streams.front(), std::move(draft));
+        } catch (const std::exception& error) {
+            for (Job* job : streams) {
+                if (job->slot != nullptr) fail(*job, error.what());
+            }
+        }
+        for (Job* job : streams) end_if_finished(*job);
+    }
 }
 
 void Scheduler::decode_together(const std::vector<Job*>& streams) {
@@ -169,19 +175,11 @@ void Scheduler::decode_together(const std::vector<Job*>& streams) {
     steps.reserve(streams.size());
     for (const Job* job : streams)
         steps.push_back({job->slot->sequence, job->recorder->done(), job->prompt.keys.back()});
-    try {
-        model_.use_adapters(streams.front()->prompt.adapters);
-        const int64_t start = ggml_time_us();
-        model_.decode(steps);
-        caches_.note_batch(steps.size(), start);
-        for (Job* job : streams) job->recorder->note_decoded();
-    } catch (const std::exception& error) {
-        for (Job* job : streams) fail(*job, error.what());
-        return;
-    }
-    for (size_t output = 0; output < streams.size(); ++output) {
-        if (sample(*streams[output], static_cast<int>(output))) end_if_finished(*streams[output]);
-    }
+    const int64_t start = ggml_time_us();
+    model_.decode(steps);
+    caches_.note_batch(steps.size(), start);
+    for (Job* job : streams) job->recorder->note_decoded();
+    for (size_t output = 0; output < streams.size(); ++output) sample(*streams[output], static_cast<int>(output));
 }
 
 // Takes turns between the shortest prompt, which is soonest answered, and the oldest, which must not starve.
@@ -233,7 +231,7 @@ bool Scheduler::sample(Job& job, int output) {
 }
 
 void Scheduler::end_if_finished(Job& job) {
-    if (!job.answer.finished()) return;
+    if (job.slot == nullptr || !job.answer.finished()) return;
     job.send(*job.answer.finished());
     stop(job);
 }

@@ -41,7 +41,8 @@ private:
     void decode();
     void prefill();
     void decode_together(const std::vector<Job*>& streams);
-    bool decode_with_draft(Job& job);
+    Keys draft_for(Job& job);
+    void check_draft(Job& job, Keys draft);
     bool sample(Job& job, int output);
     void end_if_finished(Job& job);
     void stop(Job& job);

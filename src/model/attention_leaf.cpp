@@ -1,5 +1,4 @@
-// Only text has been computed so far, so a key's index is its position, and a sequence's cells are found by position.
-// Rows carry the position all the same, since media will set the two apart.
+// A window is only ever used where a key's index is its position; see Model::can_share_positions().
 #include "model/attention_leaf.h"
 
 #include <llama-batch.h>
@@ -53,18 +52,23 @@ bool on_host(const ggml_tensor* tensor) {
 
 }  // namespace
 
-CellOrder::CellOrder(llama_kv_cache& cache) : cells_(cache.get_cells(0)) {
+CellOrder::CellOrder(llama_kv_cache& cache, const PositionTable& positions)
+    : cells_(cache.get_cells(0)), positions_(positions) {
     for (const uint32_t layer : cache.get_layer_ids())
         kernels::annotate(*cache.get_k_storage(static_cast<int32_t>(layer)), *this);
 }
 
 kernels::KeyPlace CellOrder::place_of(int32_t cell) const {
-    return cells_.is_empty(cell) ? kernels::KeyPlace{} : kernels::KeyPlace{cells_.seq_get(cell), cells_.pos_get(cell)};
+    if (cells_.is_empty(cell)) return {};
+    const Sequence sequence = cells_.seq_get(cell);
+    const llama_kv_cell_ext& extras = cells_.ext_get(cell);
+    return {sequence, static_cast<int32_t>(positions_[sequence].index_of(cells_.pos_get(cell), extras.y, extras.x))};
 }
 
-std::optional<AttentionLeaf> AttentionLeaf::probe(llama_kv_cache& cache, Window window, size_t offset_in_row) {
+std::optional<AttentionLeaf> AttentionLeaf::probe(llama_kv_cache& cache, const PositionTable& positions, Window window,
+                                                  size_t offset_in_row) {
     if (cache.get_n_stream() != 1) return std::nullopt;
-    AttentionLeaf leaf(cache, window, offset_in_row);
+    AttentionLeaf leaf(cache, positions, window, offset_in_row);
     const Cell cell;
     leaf.occupy(0, {&cell, 1});
     TensorLister lister;
@@ -90,23 +94,29 @@ bool AttentionLeaf::about_to_lose(size_t first, size_t length) const {
 }
 
 bool AttentionLeaf::can_rewind(Sequence sequence, size_t length) const {
-    return holds(sequence, first_needed(length)) && static_cast<size_t>(cache_->seq_pos_max(sequence)) + 1 >= length;
+    return holds(sequence, first_needed(length)) &&
+           (length == 0 || cache_->seq_pos_max(sequence) >= (*positions_)[sequence].position_of(length - 1));
 }
 
 void AttentionLeaf::rewind(Sequence sequence, size_t length) {
-    cache_->seq_rm(sequence, static_cast<llama_pos>(length), -1);
+    cache_->seq_rm(sequence, (*positions_)[sequence].position_of(length), -1);
 }
 
 void AttentionLeaf::copy_out(Sequence sequence, size_t first, size_t count, std::span<std::byte> rows) {
     const size_t stride = rows.size() / count;
     const llama_kv_cells& all = cache_->get_cells(sequence);
     const auto& by_position = all.seq_pos_get(sequence);
-    std::vector<uint32_t> cells;
-    for (auto next = by_position.lower_bound({static_cast<llama_pos>(first), 0}); cells.size() < count; ++next) {
-        GGML_ASSERT(next != by_position.end() && static_cast<size_t>(next->first) == first + cells.size());
+    const Positions& positions = (*positions_)[sequence];
+    std::vector<uint32_t> cells(count);
+    auto next = by_position.lower_bound({positions.position_of(first), 0});
+    for (size_t found = 0; found < count; ++next) {
+        GGML_ASSERT(next != by_position.end());
         const Cell cell = {next->first, all.ext_get(next->second)};
-        std::memcpy(&rows[cells.size() * stride + offset_], &cell, sizeof cell);
-        cells.push_back(next->second);
+        const size_t index = positions.index_of(cell.position, cell.extras.y, cell.extras.x);
+        if (index < first || index >= first + count) continue;  // another part of the same image
+        std::memcpy(&rows[(index - first) * stride + offset_], &cell, sizeof cell);
+        cells[index - first] = next->second;
+        ++found;
     }
     for_each_cluster(cells, [&](std::span<const size_t> indices) {
         const uint32_t lowest = cells[indices.front()];

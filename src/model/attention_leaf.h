@@ -13,7 +13,7 @@ namespace reprise::model {
 // Tells our attention kernel the order of a cache's keys. The cache must outlive it.
 class CellOrder final : public kernels::KeyOrder {
 public:
-    explicit CellOrder(llama_kv_cache& cache);
+    CellOrder(llama_kv_cache& cache, const PositionTable& positions);
     CellOrder(const CellOrder&) = delete;
     CellOrder& operator=(const CellOrder&) = delete;
 
@@ -21,6 +21,7 @@ public:
 
 private:
     const llama_kv_cells& cells_;
+    const PositionTable& positions_;
 };
 
 // Its part of a row is the cell's position and extras, then one row of each of its tensors.
@@ -32,7 +33,8 @@ public:
     };
 
     // Nothing if the cache does not keep each cell as one row of each tensor. The cache must be empty.
-    static std::optional<AttentionLeaf> probe(llama_kv_cache& cache, Window window, size_t offset_in_row);
+    static std::optional<AttentionLeaf> probe(llama_kv_cache& cache, const PositionTable& positions, Window window,
+                                              size_t offset_in_row);
 
     size_t bytes() const { return bytes_; }
     // The first key that a sequence of this length still attends to.
@@ -54,14 +56,15 @@ private:
         size_t offset;  // in a row
     };
 
-    AttentionLeaf(llama_kv_cache& cache, Window window, size_t offset)
-        : cache_(&cache), window_(window), offset_(offset) {}
+    AttentionLeaf(llama_kv_cache& cache, const PositionTable& positions, Window window, size_t offset)
+        : cache_(&cache), positions_(&positions), window_(window), offset_(offset) {}
     std::vector<uint32_t> occupy(Sequence sequence, std::span<const Cell> cells);
     // Cells [first, end) of a tensor: themselves in host memory, or else a copy, which is filled if `read`.
     std::span<std::byte> window_on(const ggml_tensor& tensor, size_t first, size_t end, bool read);
     void copy_in(Sequence sequence, size_t count, std::span<const std::byte> rows);
 
     llama_kv_cache* cache_;
+    const PositionTable* positions_;
     Window window_;
     size_t offset_;
     size_t bytes_ = sizeof(Cell);

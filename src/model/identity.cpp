@@ -60,6 +60,13 @@ store::Digest state_identity(const Model& model, const common_params& params,
         line("control", store::content_hash(vector.fname, memo_folder), vector.strength,
              params.control_vector_layer_start, params.control_vector_layer_end);
     }
+    if (model.draft_model() != nullptr && model.draft_model()->has_memory()) {
+        const common_params_speculative_draft& draft = params.speculative.draft;
+        line("drafter", draft.cache_type_k, draft.cache_type_v, model.draft_model()->is_head());
+        if (params.speculative.has_dft()) {
+            for (const auto& file : weight_files(draft.mparams.path)) line(store::content_hash(file, memo_folder));
+        }
+    }
     line(model.chunk(), params.cache_type_k, params.cache_type_v, context.flash_attn,
          std::getenv("LLAMA_ATTN_ROT_DISABLE") != nullptr);
     line(context.rope_scaling_type, context.rope_freq_base, context.rope_freq_scale, context.n_ctx_orig_yarn,

@@ -69,8 +69,9 @@ void find_leaves(llama_memory_i* memory, Leaves& leaves) {
 
 class OrderedMemory : public Memory {
 public:
-    OrderedMemory(llama_context& context, const Leaves& leaves) : context_(context) {
-        for (const Leaves::Attention& leaf : leaves.attention) orders_.emplace_back(*leaf.cache);
+    OrderedMemory(llama_context& context, const PositionTable& positions, const Leaves& leaves)
+        : context_(context), positions_(positions) {
+        for (const Leaves::Attention& leaf : leaves.attention) orders_.emplace_back(*leaf.cache, positions);
     }
 
     void clear(Sequence sequence) final {
@@ -79,7 +80,12 @@ public:
     }
 
 protected:
+    bool is_at(const llama_memory_i& memory, Sequence sequence, size_t length) const {
+        return memory.seq_pos_max(sequence) == (length > 0 ? positions_[sequence].position_of(length - 1) : -1);
+    }
+
     llama_context& context_;
+    const PositionTable& positions_;
 
 private:
     std::list<CellOrder> orders_;
@@ -94,8 +100,9 @@ struct LeafSet {
 // A snapshot is the recurrent state, then the last rows of `windows_`, oldest first, in room for a full window.
 class LeafMemory final : public OrderedMemory {
 public:
-    LeafMemory(llama_context& context, const Leaves& leaves, LeafSet rows, LeafSet windows)
-        : OrderedMemory(context, leaves), rows_(std::move(rows)), windows_(std::move(windows)) {
+    LeafMemory(llama_context& context, const PositionTable& positions, const Leaves& leaves, LeafSet rows,
+               LeafSet windows)
+        : OrderedMemory(context, positions, leaves), rows_(std::move(rows)), windows_(std::move(windows)) {
         if (leaves.recurrent != nullptr) recurrent_.emplace(*leaves.recurrent);
     }
 
@@ -133,8 +140,8 @@ public:
 
     bool can_rewind(Sequence sequence, size_t length) const override {
         const auto can = [&](const AttentionLeaf& leaf) { return leaf.can_rewind(sequence, length); };
-        return (!recurrent_ || recurrent_->is_at(sequence, length)) && std::ranges::all_of(rows_.leaves, can) &&
-               std::ranges::all_of(windows_.leaves, can);
+        return (!recurrent_ || is_at(recurrent_->memory(), sequence, length)) &&
+               std::ranges::all_of(rows_.leaves, can) && std::ranges::all_of(windows_.leaves, can);
     }
 
     void rewind(Sequence sequence, size_t length) override {
@@ -156,8 +163,8 @@ public:
         }
     }
 
-    void set_taps(size_t length, std::span<const kernels::Tap> taps) override {
-        if (recurrent_) recurrent_->set_taps(length, taps);
+    void set_taps(Sequence sequence, size_t length, std::span<const kernels::Tap> taps) override {
+        if (recurrent_) recurrent_->set_taps(positions_[sequence], length, taps);
     }
 
 private:
@@ -190,7 +197,7 @@ public:
     }
 
     bool can_rewind(Sequence sequence, size_t length) const override {
-        return llama_memory_seq_pos_max(llama_get_memory(&context_), sequence) + 1 == static_cast<llama_pos>(length);
+        return is_at(*llama_get_memory(&context_), sequence, length);
     }
 
     void rewind(Sequence, size_t) override {}
@@ -203,12 +210,13 @@ public:
         }
     }
 
-    void set_taps(size_t, std::span<const kernels::Tap>) override {}
+    void set_taps(Sequence, size_t, std::span<const kernels::Tap>) override {}
 };
 
 }  // namespace
 
-std::unique_ptr<Memory> Memory::adapt(llama_context& context, Windows windows) {
+std::unique_ptr<Memory> Memory::adapt(llama_context& context, const PositionTable& positions, Windows windows,
+                                      size_t offset_in_row) {
     Leaves leaves;
     find_leaves(llama_get_memory(&context), leaves);
     const llama_hparams& hparams = llama_get_model(&context)->hparams;
@@ -224,12 +232,13 @@ std::unique_ptr<Memory> Memory::adapt(llama_context& context, Windows windows) {
                                 ? AttentionLeaf::Window{hparams.n_swa, hparams.swa_type}
                                 : AttentionLeaf::Window{};
         LeafSet& set = windows == Windows::as_snapshots && window.type != LLAMA_SWA_TYPE_NONE ? in_snapshots : in_rows;
-        std::optional<AttentionLeaf> leaf = AttentionLeaf::probe(*cache, window, set.bytes);
+        std::optional<AttentionLeaf> leaf =
+            AttentionLeaf::probe(*cache, positions, window, set.bytes + (&set == &in_rows ? offset_in_row : 0));
         leaves.complete = leaf.has_value();
         if (leaf) set.bytes += set.leaves.emplace_back(std::move(*leaf)).bytes();
     }
-    if (!leaves.complete) return std::make_unique<WholeStateMemory>(context, leaves);
-    return std::make_unique<LeafMemory>(context, leaves, std::move(in_rows), std::move(in_snapshots));
+    if (!leaves.complete) return std::make_unique<WholeStateMemory>(context, positions, leaves);
+    return std::make_unique<LeafMemory>(context, positions, leaves, std::move(in_rows), std::move(in_snapshots));
 }
 
 }  // namespace reprise::model

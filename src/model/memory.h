@@ -1,6 +1,7 @@
 // A model's working memory, seen as rows and snapshots of opaque bytes. The only door to llama.cpp's memory classes.
 //
-// A sequence's "length" is the number of keys whose state it holds. Not thread-safe; use it between batches.
+// A sequence's "length" is the number of keys whose state it holds. It is never taken back, or
+// restored, to the middle of an image. Not thread-safe; use it between batches.
 #pragma once
 
 #include <cstddef>
@@ -10,8 +11,7 @@
 #include <vector>
 
 #include "kernels/kernels.h"
-
-struct llama_context;
+#include "model/positions.h"
 
 namespace reprise::model {
 
@@ -39,8 +39,9 @@ enum class Windows : uint8_t {
 
 class Memory {
 public:
-    // The context must outlive the result.
-    static std::unique_ptr<Memory> adapt(llama_context& context, Windows windows);
+    // The context and the positions must outlive the result. Its part of each row starts at `offset_in_row`.
+    static std::unique_ptr<Memory> adapt(llama_context& context, const PositionTable& positions, Windows windows,
+                                         size_t offset_in_row = 0);
     virtual ~Memory() = default;
 
     // False where the layout is unknown and each snapshot is a sequence's whole state, which is slower but right.
@@ -66,7 +67,7 @@ public:
 
     // Asks our kernels to write snapshots during the next batches, which start at `length`. It is for the caller to
     // find out whether they cover all of this model's state.
-    virtual void set_taps(size_t length, std::span<const kernels::Tap> taps) = 0;
+    virtual void set_taps(Sequence sequence, size_t length, std::span<const kernels::Tap> taps) = 0;
 };
 
 }  // namespace reprise::model

@@ -28,10 +28,6 @@ RecurrentLeaf::RecurrentLeaf(llama_memory_recurrent& memory) : memory_(memory), 
     for (const Field& field : fields_) kernels::annotate(*field.tensor, field.point);
 }
 
-bool RecurrentLeaf::is_at(Sequence sequence, size_t length) const {
-    return memory_.seq_pos_max(sequence) + 1 == static_cast<llama_pos>(length);
-}
-
 void RecurrentLeaf::copy_out(Sequence sequence, std::span<std::byte> snapshot) const {
     const int32_t tail = memory_.cells[sequence].tail;
     const llama_memory_recurrent::mem_cell& cell = memory_.cells.at(tail);
@@ -59,9 +55,9 @@ void RecurrentLeaf::restore(Sequence sequence, std::span<const std::byte> snapsh
     }
 }
 
-void RecurrentLeaf::set_taps(size_t length, std::span<const kernels::Tap> taps) {
+void RecurrentLeaf::set_taps(const Positions& positions, size_t length, std::span<const kernels::Tap> taps) {
     taps_.assign(taps.begin(), taps.end());
-    for (const kernels::Tap& tap : taps) write_header(tap.snapshot, static_cast<llama_pos>(length) + tap.tokens - 1);
+    for (const kernels::Tap& tap : taps) write_header(tap.snapshot, positions.position_of(length + tap.tokens - 1));
 }
 
 }  // namespace reprise::model

@@ -16,10 +16,10 @@ public:
     RecurrentLeaf& operator=(const RecurrentLeaf&) = delete;
 
     size_t bytes() const { return bytes_; }
-    bool is_at(Sequence sequence, size_t length) const;
+    const llama_memory_i& memory() const { return memory_; }
     void copy_out(Sequence sequence, std::span<std::byte> snapshot) const;
     void restore(Sequence sequence, std::span<const std::byte> snapshot);
-    void set_taps(size_t length, std::span<const kernels::Tap> taps);
+    void set_taps(const Positions& positions, size_t length, std::span<const kernels::Tap> taps);
 
 private:
     struct Field {

@@ -23,11 +23,11 @@ public:
     FaultyMemory(std::unique_ptr<Memory> real, Fault fault, const llama_context& context)
         : real_(std::move(real)), fault_(fault), context_(context) {}
 
-    void set_taps(size_t length, std::span<const kernels::Tap> taps) override {
-        if (fault_ != Fault::snapshot_a_token_early) return real_->set_taps(length, taps);
+    void set_taps(model::Sequence sequence, size_t length, std::span<const kernels::Tap> taps) override {
+        if (fault_ != Fault::snapshot_a_token_early) return real_->set_taps(sequence, length, taps);
         std::vector<kernels::Tap> early(taps.begin(), taps.end());
         for (kernels::Tap& tap : early) tap.tokens = std::max(tap.tokens - 1, 1);
-        real_->set_taps(length + 1, early);
+        real_->set_taps(sequence, length + 1, early);
     }
 
     bool can_rewind(Sequence sequence, size_t length) const override {
@@ -96,8 +96,8 @@ TEST(SelfCheck, PassesWithWindowsCachedAsSnapshots) {
     common_params params = small_batches("gemma4");
     model::Model model(params);
     model.exchange_memory(nullptr);
-    model.exchange_memory(
-        model::Memory::adapt(const_cast<llama_context&>(model.context()), model::Windows::as_snapshots));
+    model.exchange_memory(model::Memory::adapt(const_cast<llama_context&>(model.context()), model.positions(),
+                                               model::Windows::as_snapshots));
     ASSERT_TRUE(model.memory().needs_snapshots());
     const ScratchFolder folder;
     for (const engine::CheckResult& result : engine::self_check(model, folder.path(), [](size_t, size_t) {}))

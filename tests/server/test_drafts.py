@@ -1,8 +1,12 @@
 """Drafts change the number of passes, and nothing else."""
 
 import pytest
+from helpers import CHAT, MARKED, Client, boundary_waste, tiny
 
-from tools.conversation import words
+from tools.conversation import message, user, words
+
+MTP = ("--spec-type", "draft-mtp")
+OWN_COPY = ("--spec-type", "draft-simple", "-md")  # which guesses right for as long as its state is
 
 
 def editing(server):
@@ -13,20 +17,83 @@ def editing(server):
     return {"prompt": prompt, "grammar": grammar, "n_predict": 140, "n_probs": 2, "return_tokens": True}
 
 
-def test_every_width_gives_the_same_probabilities(serve, kind):
-    def answers(*flags):
-        server = serve(kind, "-c", 1024, "--cache-disk", 0, *flags)
-        looping = {"prompt": "a b c d e " * 8, "n_predict": 30, "n_probs": 2, "top_k": 2, "seed": 3}
-        replies = [server.post("/completion", body) for body in (editing(server), looping)]
-        assert replies[0]["timings"]["prompt_n"] == 300
-        return [reply["completion_probabilities"] for reply in replies], replies[0]["timings"]
+def answers(serve, kind, *flags):
+    """The probabilities of an edit and of a seeded answer, and the timings of each."""
+    server = serve(kind, "-c", 1024, "--cache-disk", 0, *flags)
+    looping = {"prompt": "a b c d e " * 8, "n_predict": 30, "n_probs": 2, "top_k": 2, "seed": 3}
+    replies = [server.post("/completion", body) for body in (editing(server), looping)]
+    assert replies[0]["timings"]["prompt_n"] == 300
+    return [reply["completion_probabilities"] for reply in replies], *[reply["timings"] for reply in replies]
 
-    expected, timings = answers("--spec-type", "none")
+
+def test_every_width_gives_the_same_probabilities(serve, kind):
+    expected, timings, _ = answers(serve, kind, "--spec-type", "none")
     assert "draft_n" not in timings
     for flags in [(), ("--spec-draft-n-max", 1), ("--spec-draft-n-max", 5)]:
-        probabilities, timings = answers(*flags)
+        probabilities, timings, _ = answers(serve, kind, *flags)
         assert probabilities == expected
         assert timings["draft_n"] > timings["draft_n_accepted"] > 30
+    for width in (2, 5):
+        probabilities, _, timings = answers(serve, kind, *OWN_COPY, tiny(kind), "--spec-draft-n-max", width)
+        assert probabilities == expected
+        assert timings["draft_n"] > timings["draft_n_accepted"] > 0
+
+
+def test_each_kind_of_drafter_gives_the_same_probabilities(serve):
+    short = ["--spec-ngram-mod-n-match", 4, "--spec-ngram-mod-n-min", 2]
+    short += ["--spec-ngram-map-k-size-n", 4, "--spec-ngram-map-k4v-size-n", 4]
+    ngrams = [("--spec-type", f"ngram-{name}", *short) for name in ("map-k", "map-k4v", "mod", "cache")]
+    heads = [(*MTP, "--spec-draft-n-max", width) for width in (1, 4)] + [("--spec-type", "draft-mtp,ngram-simple")]
+    for kind, drafters in [("qwen35", ngrams + heads), ("gemma4", [(*MTP, "-md", tiny("gemma4-head"))])]:
+        expected, *_ = answers(serve, kind, "--spec-type", "none")
+        for flags in drafters:
+            probabilities, timings, _ = answers(serve, kind, *flags)
+            assert probabilities == expected, flags
+            assert timings["draft_n"] > 0, flags
+
+
+def test_a_draft_models_state_comes_back_from_memory_and_from_disk(serve, kind):
+    server = serve(kind, "-np", 1, *OWN_COPY, tiny(kind))
+    client = Client(server, max_tokens=17, ignore_eos=True, chat_template_kwargs={"enable_thinking": False})
+    chat = [message("system", words(300, 1)), user(words(200, 2))]
+    client.ask(chat)
+    for detour in (lambda: server.post(CHAT, {"messages": [user("Other")], "max_tokens": 1}), server.restart):
+        detour()
+        chat += [message("assistant", words(5, len(chat))), user(words(20, len(chat)))]
+        turn = client.ask(chat)
+        assert turn.waste <= boundary_waste(kind)
+        assert turn.reply["timings"]["draft_n"] == turn.reply["timings"]["draft_n_accepted"] == 12
+    assert turn.reply["timings"]["cache_disk_n"] > 500
+
+
+def test_with_mtp_a_follow_up_in_a_long_chat_computes_only_its_new_tokens(serve):
+    client = Client(serve("qwen35", *MTP), max_tokens=8, chat_template_kwargs={"enable_thinking": False})
+    chat = [user(words(23_000, 1))]
+    for restart in (False, True):
+        chat += [client.ask(chat).answer, user(words(20, len(chat)))]
+        if restart:
+            client.server.restart()
+        turn = client.ask(chat)
+        assert len(turn.tokens) > 23_000 and turn.waste <= 8 and turn.reply["timings"]["draft_n"] > 0
+
+
+def test_with_mtp_a_request_between_two_others_leaves_no_trace(serve):
+    server = serve("qwen35", "-np", 1, "-ub", 16, *MTP)
+    for length in range(30, 47):  # so that a batch ends with every length of tail
+        bodies = [
+            MARKED | {"messages": [message("system", words(length, length) + pad), user("Hi")], "max_tokens": 6}
+            for pad in ("", " and more", "")
+        ]
+        first, _, third = (server.post(CHAT, body) for body in bodies)
+        assert first["choices"] == third["choices"]
+        assert first["timings"]["draft_n"] == third["timings"]["draft_n"]
+
+
+def test_nothing_is_drafted_from_another_requests_text(serve):
+    server = serve("llama", "--spec-type", "ngram-mod", "--spec-ngram-mod-n-match", 4, "--spec-ngram-mod-n-min", 2)
+    body = editing(server)
+    assert server.post("/completion", body)["timings"]["draft_n_accepted"] > 30
+    assert "draft_n" not in server.post("/completion", body | {"prompt": "Guess:"})["timings"]
 
 
 @pytest.mark.parametrize("ending", ["stop", "n_predict"])

@@ -7,14 +7,19 @@ from tools.conversation import user
 @pytest.mark.parametrize(
     ("flags", "env", "complaint"),
     [
-        (["--mmproj", "x.gguf"], {}, "--mmproj is not implemented"),
+        (["--port", "0", "-c", "512", "--mmproj", "missing.gguf"], {}, "missing.gguf"),
+        (["--port", "0", "-c", "512", "--mmproj", tiny("llama")], {}, "is not an image projector for this model"),
+        (["--port", "0", "-c", "512", "-md", tiny("qwen35")], {}, "is the MTP head of another model"),
+        (["--port", "0", "-c", "512", "-md", tiny("mamba")], {}, "vocab"),
+        (["--port", "0", "-c", "512", "--spec-type", "draft-mtp"], {}, "has no MTP head"),
+        (["--spec-type", "draft-simple"], {}, "needs a model, from -md"),
         (["--port", "0", "-c", "512", "--lora", "missing.gguf"], {}, "adapter"),
         (["--port", "0", "-c", "512", "--control-vector", "missing.gguf"], {}, "control vector"),
         (["--context-shift"], {}, "--context-shift is not implemented"),
         (["--ssl_key_file", "key.pem"], {}, "--ssl-key-file is not implemented"),
         ([], {"LLAMA_ARG_SSL_KEY_FILE": "key.pem"}, "--ssl-key-file (from LLAMA_ARG_SSL_KEY_FILE) is not implemented"),
         (["--api-key-file", "/dev/null"], {}, "no API key was given"),
-        (["--spec-type", "draft-mtp"], {}, "--spec-type draft-mtp is not implemented"),
+        (["--spec-type", "draft-eagle3"], {}, "--spec-type draft-eagle3 is not implemented"),
         (["--no-such-flag"], {}, "unknown flag --no-such-flag"),
         (["--cache-ram", "2G"], {}, "--cache-ram takes a whole number of MiB"),
         (["-c"], {}, "-c needs a value"),
@@ -30,7 +35,7 @@ def test_what_cannot_be_done_is_refused_by_name(tmp_path, flags, env, complaint)
 def test_help_shows_only_flags_that_work(tmp_path):
     text = run("serve", "--help", home=tmp_path).stdout
     assert text.index("--cache-disk") < text.index("--ctx-size")
-    assert "--mmproj-url" not in text
+    assert "--ssl-key-file" not in text
 
 
 def test_llama_servers_flags_take_effect(serve):
