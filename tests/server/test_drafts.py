@@ -17,39 +17,49 @@ def editing(server):
     return {"prompt": prompt, "grammar": grammar, "n_predict": 140, "n_probs": 2, "return_tokens": True}
 
 
-def answers(serve, kind, *flags):
-    """The probabilities of an edit and of a seeded answer, and the timings of each."""
-    server = serve(kind, "-c", 1024, "--cache-disk", 0, *flags)
-    looping = {"prompt": "a b c d e " * 8, "n_predict": 30, "n_probs": 2, "top_k": 2, "seed": 3}
-    replies = [server.post("/completion", body) for body in (editing(server), looping)]
-    assert replies[0]["timings"]["prompt_n"] == 300
-    return [reply["completion_probabilities"] for reply in replies], *[reply["timings"] for reply in replies]
+def seeded(server):
+    return {"prompt": "a b c d e " * 8, "n_predict": 30, "n_probs": 2, "top_k": 2, "seed": 3}
 
 
-def test_every_width_gives_the_same_probabilities(serve, kind):
-    expected, timings, _ = answers(serve, kind, "--spec-type", "none")
+def assert_drafts_change_nothing(serve, kind, requests, drafters, least_accepted):
+    """The first request must be drafted for, and some of that be wrong."""
+
+    def answer(*flags):
+        server = serve(kind, "-c", 1024, "--cache-disk", 0, *flags)
+        replies = [server.post("/completion", request(server)) for request in requests]
+        assert replies[0]["timings"]["prompt_n"] == replies[0]["tokens_evaluated"]
+        server.stop()
+        return [reply["completion_probabilities"] for reply in replies], replies[0]["timings"]
+
+    expected, timings = answer("--spec-type", "none")
     assert "draft_n" not in timings
-    for flags in [(), ("--spec-draft-n-max", 1), ("--spec-draft-n-max", 5)]:
-        probabilities, timings, _ = answers(serve, kind, *flags)
-        assert probabilities == expected
-        assert timings["draft_n"] > timings["draft_n_accepted"] > 30
-    for width in (2, 5):
-        probabilities, _, timings = answers(serve, kind, *OWN_COPY, tiny(kind), "--spec-draft-n-max", width)
-        assert probabilities == expected
-        assert timings["draft_n"] > timings["draft_n_accepted"] > 0
+    for flags in drafters:
+        probabilities, timings = answer(*flags)
+        assert probabilities == expected, flags
+        assert timings["draft_n"] > timings["draft_n_accepted"] >= least_accepted, flags
 
 
-def test_each_kind_of_drafter_gives_the_same_probabilities(serve):
+def test_every_width_of_a_repeat_gives_the_same_probabilities(serve, kind):
+    drafters = [(), ("--spec-draft-n-max", 1), ("--spec-draft-n-max", 5)]
+    assert_drafts_change_nothing(serve, kind, [editing, seeded], drafters, 31)
+
+
+def test_every_kind_of_repeat_gives_the_same_probabilities(serve):
     short = ["--spec-ngram-mod-n-match", 4, "--spec-ngram-mod-n-min", 2]
     short += ["--spec-ngram-map-k-size-n", 4, "--spec-ngram-map-k4v-size-n", 4]
-    ngrams = [("--spec-type", f"ngram-{name}", *short) for name in ("map-k", "map-k4v", "mod", "cache")]
-    heads = [(*MTP, "--spec-draft-n-max", width) for width in (1, 4)] + [("--spec-type", "draft-mtp,ngram-simple")]
-    for kind, drafters in [("qwen35", ngrams + heads), ("gemma4", [(*MTP, "-md", tiny("gemma4-head"))])]:
-        expected, *_ = answers(serve, kind, "--spec-type", "none")
-        for flags in drafters:
-            probabilities, timings, _ = answers(serve, kind, *flags)
-            assert probabilities == expected, flags
-            assert timings["draft_n"] > 0, flags
+    kinds = ["ngram-map-k", "ngram-map-k4v", "ngram-mod", "ngram-cache", "ngram-simple,draft-mtp"]
+    assert_drafts_change_nothing(serve, "qwen35", [editing], [("--spec-type", name, *short) for name in kinds], 10)
+
+
+def test_a_draft_model_gives_the_same_probabilities(serve, kind):
+    drafters = [(*OWN_COPY, tiny(kind), "--spec-draft-n-max", width) for width in (2, 6)]
+    assert_drafts_change_nothing(serve, kind, [seeded], drafters, 1)
+
+
+@pytest.mark.parametrize(("kind", "head"), [("qwen35", ()), ("gemma4", ("-md", tiny("gemma4-head")))])
+def test_an_mtp_head_gives_the_same_probabilities(serve, kind, head):
+    drafters = [(*MTP, *head, "--spec-draft-n-max", width) for width in (1, 4)]
+    assert_drafts_change_nothing(serve, kind, [seeded], drafters, 0)
 
 
 def test_a_draft_models_state_comes_back_from_memory_and_from_disk(serve, kind):

@@ -6,6 +6,7 @@ import socket
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -78,7 +79,7 @@ def test_an_image_is_computed_once_even_across_a_restart(serve, kind, flags):
     assert encoded(server) == 3
     turns.append(ask(server, *third))
     assert encoded(server) == 3
-    for (_, before), (_, after) in zip(turns, turns[1:], strict=False):
+    for (_, before), (_, after) in pairwise(turns):
         assert after["cache_n"] >= before["cache_n"] + before["prompt_n"] - 16
     assert [ask(server, *chat, cache_prompt=False)[0] for chat in (first, second, third)] == [turn[0] for turn in turns]
 
