@@ -1,6 +1,7 @@
 # The way in: gets the dependencies, then drives CMake. docs/contributing.md describes the targets.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BACK_ENDS := GGML_CUDA GGML_VULKAN GGML_METAL GGML_HIP GGML_RPC
 CMAKE_FLAGS += $(foreach name,$(BACK_ENDS),$(if $($(name)),-D$(name)=$($(name))))
@@ -20,19 +21,26 @@ SOURCES = $(shell find src tests bench -name '*.cpp' -o -name '*.h')
 
 compile = $(VENV)/bin/cmake --build $(BUILD) -j $(JOBS) --target
 
-.PHONY: all run test lint format sanitize test-neon test-agents test-upstream bench peer configure tools unit-tests clean
+.PHONY: all run install package test lint format sanitize test-neon test-agents test-upstream bench bench-interfaces
+.PHONY: peer configure tools unit-tests clean
 .NOTPARALLEL:
 .DELETE_ON_ERROR:
 
 all: configure
-	$(compile) reprise
+	$(compile) all
 
 # The default model is fetched only if ARGS names none.
 run: all tools
 	$(BUILD)/reprise serve $(if $(filter -m --model -hf -hfr --hf-repo -mu --model-url -h --help,$(ARGS)),,-m "$$($(PYTHON) -m tools.get_model --build $(BUILD))") $(ARGS)
 
-test: all tools $(VENV)/dev-installed unit-tests
-	$(compile) ggml-rpc-server
+# SUDO=sudo copies as root, and still builds as you.
+install: all
+	$(SUDO) $(VENV)/bin/cmake --install $(BUILD) --strip --prefix $(PREFIX)
+
+package: all
+	$(VENV)/bin/cpack --config $(BUILD)/CPackConfig.cmake
+
+test: all tools $(VENV)/dev-installed $(VENV)/router-installed unit-tests
 	REPRISE_BUILD=$(BUILD) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
 unit-tests: configure $(TEST_MODELS) $(MODELS)/architectures
@@ -72,15 +80,18 @@ test-upstream: all peer $(VENV)/dev-installed $(MODELS)/qwen35-tiny.gguf
 bench: all tools peer $(BENCH_MODELS)
 	$(PYTHON) -m tools.bench --build $(BUILD) $(foreach peer,$(PEER),--peer $(peer)) $(ARGS) $(BENCH_MODELS)
 
+bench-interfaces: all peer $(MODELS)/qwen35-tiny.gguf $(MODELS)/bert-tiny.gguf
+	$(PYTHON) -m tools.bench_interfaces --build $(BUILD) $(ARGS)
+
 # Stock llama.cpp, built for this machine as its users would build it.
 peer: configure
 	$(VENV)/bin/cmake -S $(LLAMA) -B build/peer -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=OFF -DLLAMA_USE_PREBUILT_UI=OFF
-	$(VENV)/bin/cmake --build build/peer -j $(JOBS) --target llama-bench llama-server llama-perplexity
+	$(VENV)/bin/cmake --build build/peer -j $(JOBS) --target llama-bench llama-completion llama-server llama-perplexity
 
 tools: configure
 	$(compile) llama-quantize reprise-bench reprise-perplexity
 
-configure: $(VENV)/installed $(LLAMA)/CMakeLists.txt .deps/highway/hwy/highway.h
+configure: $(VENV)/installed $(LLAMA)/CMakeLists.txt .deps/highway/LICENSE
 	$(VENV)/bin/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 
 $(MODELS)/%.gguf: tools/make_model.py | tools
@@ -103,10 +114,14 @@ $(VENV)/dev-installed: requirements-dev.txt $(VENV)/installed
 	$(PYTHON) -m pip install --quiet -r requirements-dev.txt
 	touch $@
 
+$(VENV)/router-installed: packaging/requirements-router.txt $(VENV)/installed
+	$(PYTHON) -m pip install --quiet -r $<
+	touch $@
+
 $(LLAMA)/CMakeLists.txt:
 	scripts/fetch-source llama.cpp $(LLAMA)
 
-.deps/highway/hwy/highway.h:
+.deps/highway/LICENSE:
 	scripts/fetch-source highway .deps/highway
 
 clean:

@@ -31,7 +31,7 @@ add_executable(test-llama-archs EXCLUDE_FROM_ALL ${LLAMA_SOURCE}/tests/test-llam
 target_link_libraries(test-llama-archs PRIVATE llama-common)
 target_compile_options(test-llama-archs PRIVATE -O0)
 if(GGML_RPC)
-  add_executable(ggml-rpc-server EXCLUDE_FROM_ALL ${LLAMA_SOURCE}/tools/rpc/rpc-server.cpp)
+  add_executable(ggml-rpc-server ${LLAMA_SOURCE}/tools/rpc/rpc-server.cpp src/cli/cpu_check.cpp)
   target_link_libraries(ggml-rpc-server PRIVATE ggml)
 endif()
 

@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/suggestions.h"
 
 namespace {
 
@@ -16,7 +17,7 @@ usage: reprise COMMAND [FLAGS]
   cache      list, check, prune or clear the prompts kept on disk
   verify     check, on your model and hardware, that the cache does not change an answer
 
-`reprise COMMAND --help` lists a command's flags.
+`reprise COMMAND --help` lists a command's flags, and `reprise --version` names the release.
 )";
 
 int run(const std::string& command, const reprise::cli::Arguments& arguments) {
@@ -24,6 +25,7 @@ int run(const std::string& command, const reprise::cli::Arguments& arguments) {
     if (command == "complete") return reprise::cli::complete(arguments);
     if (command == "verify") return reprise::cli::verify(arguments);
     if (command == "cache") return reprise::cli::manage_cache(arguments);
+    if (command == "--suggest") return reprise::cli::suggest(arguments, run);
     if (command == "--version") {
         std::cout << "reprise " REPRISE_VERSION " (llama.cpp " REPRISE_LLAMA_RELEASE ")\n";
         return 0;
