@@ -30,6 +30,8 @@ class RefusedError(RuntimeError):
 
 
 class Server:
+    ready_path = "/health"
+
     def __init__(self, command: Sequence[str | Path], home: Path) -> None:
         self.command, self.home, self.log = command, home, home / f"server-{id(self)}.log"
         self.start()
@@ -47,10 +49,10 @@ class Server:
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
-                self.get("/health")
+                self.get(self.ready_path)
                 return
             except (OSError, RefusedError):
-                time.sleep(0.02)
+                time.sleep(0.005)
         self.stop()
         raise RuntimeError("the server did not start:\n" + self.log.read_text(errors="replace")[-2000:])
 
@@ -81,9 +83,11 @@ class Server:
         with self.open(path, json.dumps(body).encode(), headers) as reply:
             return json.load(reply)
 
-    def stream(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
+    def stream(
+        self, path: str, body: dict[str, Any], headers: dict[str, str] | None = None
+    ) -> Generator[Any, None, None]:
         """The reply's events. Closing the iterator hangs up."""
-        with self.open(path, json.dumps(body | {"stream": True}).encode()) as reply:
+        with self.open(path, json.dumps(body | {"stream": True}).encode(), headers) as reply:
             for line in reply:
                 if line.startswith(b"data: {"):
                     yield json.loads(line.removeprefix(b"data: "))
