@@ -9,7 +9,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -109,3 +109,21 @@ def running(*command: str | Path) -> Iterator[Server]:
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def rpc_server(build: Path) -> Iterator[str]:
+    """The address of a loopback RPC server, which has memory of its own and ggml's stock kernels."""
+    port = free_port()
+    command = [str(build / "ggml-rpc-server"), "--host", "127.0.0.1", "--port", str(port), "-t", "1", "-d", "CPU"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.02)
+            else:
+                raise RuntimeError("the RPC server did not start")
+            yield f"127.0.0.1:{port}"
+        finally:
+            process.kill()

@@ -1,44 +1,26 @@
 """A model whose layers are divided between two RPC servers."""
 
 import re
-import socket
-import subprocess
-from contextlib import ExitStack, suppress
 
 import pytest
-from helpers import BUILD, Client, boundary_waste, wait_until
+from helpers import BUILD, Client, boundary_waste
 
 from tools.conversation import message, user, words
-from tools.server import free_port
+from tools.server import rpc_server
 
 CHUNK = 64
-
-
-def is_listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-        return True
+CHAT = [message("system", words(150, "system")), user(words(150, 1))]
+FOLLOW_UP = [*CHAT, message("assistant", "Done."), user("Next.")]
 
 
 @pytest.fixture
 def hosts():
-    ports = []
-    with ExitStack() as stack:
-        for _ in range(2):
-            ports.append(free_port())
-            command = [BUILD / "ggml-rpc-server", "--host", "127.0.0.1", "--port", str(ports[-1]), "-t", "1"]
-            process = subprocess.Popen([*command, "-d", "CPU"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            wait_until(lambda: is_listening(ports[-1]))
-        yield [f"127.0.0.1:{port}" for port in ports]
+    with rpc_server(BUILD) as first, rpc_server(BUILD) as second:
+        yield [first, second]
 
 
 def split_over(hosts, shares):
     return ["--rpc", ",".join(hosts), "-ngl", 99, "-ts", shares, "-t", 1, "-c", 2048, "-np", 1, "-ub", CHUNK]
-
-
-CHAT = [message("system", words(150, "system")), user(words(150, 1))]
-FOLLOW_UP = [*CHAT, message("assistant", "Done."), user("Next.")]
 
 
 def test_a_split_model_reuses_exactly_also_after_a_restart(hosts, serve, kind):
