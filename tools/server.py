@@ -9,7 +9,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -30,6 +30,8 @@ class RefusedError(RuntimeError):
 
 
 class Server:
+    ready_path = "/health"
+
     def __init__(self, command: Sequence[str | Path], home: Path) -> None:
         self.command, self.home, self.log = command, home, home / f"server-{id(self)}.log"
         self.start()
@@ -47,10 +49,10 @@ class Server:
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
-                self.get("/health")
+                self.get(self.ready_path)
                 return
             except (OSError, RefusedError):
-                time.sleep(0.02)
+                time.sleep(0.005)
         self.stop()
         raise RuntimeError("the server did not start:\n" + self.log.read_text(errors="replace")[-2000:])
 
@@ -81,9 +83,11 @@ class Server:
         with self.open(path, json.dumps(body).encode(), headers) as reply:
             return json.load(reply)
 
-    def stream(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
+    def stream(
+        self, path: str, body: dict[str, Any], headers: dict[str, str] | None = None
+    ) -> Generator[Any, None, None]:
         """The reply's events. Closing the iterator hangs up."""
-        with self.open(path, json.dumps(body | {"stream": True}).encode()) as reply:
+        with self.open(path, json.dumps(body | {"stream": True}).encode(), headers) as reply:
             for line in reply:
                 if line.startswith(b"data: {"):
                     yield json.loads(line.removeprefix(b"data: "))
@@ -105,3 +109,21 @@ def running(*command: str | Path) -> Iterator[Server]:
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def rpc_server(build: Path) -> Iterator[str]:
+    """The address of a loopback RPC server, which has memory of its own and ggml's stock kernels."""
+    port = free_port()
+    command = [str(build / "ggml-rpc-server"), "--host", "127.0.0.1", "--port", str(port), "-t", "1", "-d", "CPU"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None:
+                with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.02)
+            else:
+                raise RuntimeError("the RPC server did not start")
+            yield f"127.0.0.1:{port}"
+        finally:
+            process.kill()
