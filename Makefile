@@ -15,7 +15,8 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 MODELS := build/models
-TEST_MODELS := $(foreach shape,qwen35 gemma4 llama mamba rwkv7 bert,$(MODELS)/$(shape)-tiny.gguf)
+TEST_MODELS := $(foreach shape,qwen35 gemma4 gemma4-head llama mamba rwkv7 bert,$(MODELS)/$(shape)-tiny.gguf)
+TEST_MODELS += $(MODELS)/qwen3vl_merger.mmproj $(MODELS)/gemma3.mmproj
 BENCH_MODELS ?= $(foreach shape,qwen35-0.8b qwen35-2b qwen35-moe-slice llama-1b,$(MODELS)/$(shape).gguf)
 SOURCES = $(shell find src tests bench -name '*.cpp' -o -name '*.h')
 
@@ -96,6 +97,10 @@ configure: $(VENV)/installed $(LLAMA)/CMakeLists.txt .deps/highway/LICENSE
 
 $(MODELS)/%.gguf: tools/make_model.py | tools
 	$(PYTHON) -m tools.make_model $* --llama-src $(LLAMA) --quantize Q4_K_M --build $(BUILD) -o $@
+
+$(MODELS)/%.mmproj: tools/make_projector.py $(VENV)/installed
+	mkdir -p $(MODELS)
+	$(PYTHON) -m tools.make_projector $* -o $@
 
 $(MODELS)/architectures: | configure
 	$(compile) test-llama-archs

@@ -79,7 +79,7 @@ def test_everything_that_llama_cpp_vendors_has_its_licence(tree):
         ("cache prune --old", "--older-than"),
         ("serve -m model.gguf --cache-d", "--cache-dir --cache-disk"),
         ("serve -ngl", "-ngl"),
-        ("serve --mmproj", ""),
+        ("serve --ssl", ""),
         ("serve --prompt-cache-", ""),
         ("complete --prompt-cache-", "--prompt-cache-all --prompt-cache-ro"),
         ("serve -m ''", ""),

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -12,9 +13,10 @@ from helpers import CHAT, MARKED, REPRISE, boundary_waste, tiny, wait_until
 
 from tools.conversation import message, user, words
 from tools.replay import shared_length
-from tools.server import Server, free_port, running
+from tools.server import RefusedError, Server, free_port, running
 
-FLAGS = ["--alias", "qwen", "-c", "8192", "-t", "1"]
+FLAGS = ["--alias", "qwen", "-c", "8192", "-t", "1", "--api-key", "secret"]
+KEY = {"Authorization": "Bearer secret"}
 CONVERSATIONS, TURNS = 6, 28
 HALF = TURNS // 2
 SYSTEM_TOKENS = 50  # at most; all conversations share them
@@ -31,7 +33,7 @@ def chat_at(number, turn):
 
 
 def ask(server, number, turn):
-    return server.post(CHAT, MARKED | {"model": "qwen", "messages": chat_at(number, turn), "max_tokens": 3})
+    return server.post(CHAT, MARKED | {"model": "qwen", "messages": chat_at(number, turn), "max_tokens": 3}, KEY)
 
 
 def total(replies, field, requests=ORDER):
@@ -47,9 +49,10 @@ def route(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     routers = []
 
-    def start(replicas, *flags):
+    def start(replicas):
         urls = [replica.url for replica in replicas]
-        router = Router(["packaging/reprise-router", *urls, "--prometheus-port", str(free_port()), *flags], tmp_path)
+        flags = ["--api-key", "secret", "--prometheus-port", str(free_port())]
+        router = Router(["packaging/reprise-router", *urls, *flags], tmp_path)
         routers.append(router)
         wait_until(lambda: router.get("/readiness")["healthy_workers"] == len(replicas))
         return router
@@ -98,7 +101,8 @@ def test_conversations_keep_their_reuse_and_answers_when_a_replica_is_killed(ser
     assert total(replies, "cache_n") >= 0.9 * total(alone, "cache_n")
     assert total(replies, "prompt_n", BEFORE) <= 1.1 * total(alone, "prompt_n", BEFORE)
     for number in moved:
-        last, current = (victim.tokens({"messages": chat_at(number, turn)}) for turn in (HALF - 1, HALF))
+        chats = [{"messages": chat_at(number, turn), "return_tokens": True} for turn in (HALF - 1, HALF)]
+        last, current = (victim.post(f"{CHAT}/input_tokens", chat, KEY)["tokens"] for chat in chats)
         timings = replies[number, HALF]["timings"]
         if folders == "shared":
             assert timings["cache_n"] >= shared_length(last, current) - boundary_waste("qwen35")
@@ -107,9 +111,9 @@ def test_conversations_keep_their_reuse_and_answers_when_a_replica_is_killed(ser
             assert timings["cache_n"] <= SYSTEM_TOKENS
 
 
-def test_each_dialect_streams_the_same_answer_through_the_router_with_a_key(serve, route):
-    replica = serve("qwen35", *FLAGS, "--api-key", "secret")
-    router = route([replica], "--api-key", "secret")
+def test_each_dialect_streams_the_same_answer_through_the_router(serve, route):
+    replica = serve("qwen35", *FLAGS)
+    router = route([replica])
     tool = {"name": "weather", "description": "The forecast."}
     schema = {"type": "object", "properties": {"days": {"type": "integer"}, "city": {"type": "string"}}}
     function, chat = tool | {"parameters": schema}, [user(words(30, 1))]
@@ -121,11 +125,19 @@ def test_each_dialect_streams_the_same_answer_through_the_router_with_a_key(serv
     ]:
         body |= {"model": "qwen", "temperature": 0}
         direct, routed = (
-            [
-                event.get("choices") or event.get("delta")
-                for event in server.stream(path, body, {"Authorization": "Bearer secret"})
-            ]
+            [event.get("choices") or event.get("delta") for event in server.stream(path, body, KEY)]
             for server in (replica, router)
         )
         assert sum(map(bool, direct)) > 4
         assert routed == direct
+
+
+def test_no_one_without_the_key_can_register_a_replica(serve, route):
+    replica = serve("qwen35", *FLAGS)
+    for key in [[], ["--api-key", ""]]:
+        result = subprocess.run(
+            ["packaging/reprise-router", replica.url, *key], capture_output=True, text=True, timeout=20
+        )
+        assert result.returncode == 2 and "--api-key KEY" in result.stderr
+    with pytest.raises(RefusedError, match="401"):
+        route([replica]).post("/workers", {"url": replica.url})

@@ -2,17 +2,15 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from helpers import BUILD, run, tiny, wait_until
+from helpers import BUILD, run, tiny
 
 from tools.conversation import words
-from tools.server import free_port
+from tools.server import rpc_server
 
 FOLDER = Path("build/models/architectures")
 ONE_OF_EACH = [
@@ -92,18 +90,8 @@ def test_a_split_model_is_exact_and_known_by_all_of_its_files(serve, tmp_path):
 
 @pytest.fixture
 def device():
-    """Flags that put a model on a loopback RPC server, which has memory of its own and ggml's stock kernels."""
-    port = free_port()
-
-    def is_listening():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    command = [BUILD / "ggml-rpc-server", "--host", "127.0.0.1", "--port", str(port), "-t", "1", "-d", "CPU"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        wait_until(is_listening)
-        yield ["--rpc", f"127.0.0.1:{port}", "-ngl", "99", "-t", "1"]
-        process.kill()
+    with rpc_server(BUILD) as address:
+        yield ["--rpc", address, "-ngl", "99", "-t", "1"]
 
 
 def test_a_device_is_exact_when_asked_to_be(tmp_path, device, kind):
