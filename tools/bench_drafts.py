@@ -9,7 +9,7 @@ from tools.server import running
 
 SOURCE = Path(__file__).with_name("quantize.py").read_text(encoding="utf-8")
 TASKS = {
-    "an edit": f"```python\n{SOURCE}```\nRename the function to shrink. Reply with the whole file and nothing else.",
+    "edit": f"```python\n{SOURCE}```\nRename the function to shrink. Reply with the whole file and nothing else.",
     "prose": "Write a long essay on why rivers matter to cities.",
 }
 
@@ -17,21 +17,28 @@ TASKS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
+    parser.add_argument("flags", nargs="*", help="for the server that drafts, after --")
     parser.add_argument("--build", type=Path, default=Path("build"))
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--only", choices=TASKS, action="append")
     args = parser.parse_args()
     command = [args.build / "reprise", "serve", "-m", args.model, "-c", "2048"]
-    with running(*command) as drafting, running(*command, "--spec-type", "none") as plain:
-        for name, task in TASKS.items():
-            ratios = []
-            for seed in range(5):
-                body = {"messages": [user(task)], "max_tokens": 200, "seed": seed}
-                ours, base = (server.post("/v1/chat/completions", body) for server in (drafting, plain))
-                if ours["choices"] != base["choices"]:
+    with running(*command, *args.flags) as drafting, running(*command, "--spec-type", "none") as plain:
+        for name in args.only or TASKS:
+            ratios, drafted, accepted = [], 0, 0
+            for seed in range(args.seeds):
+                # As plain text, so that neither server goes on to prepare a next turn while the other is timed.
+                body = plain.post("/apply-template", {"messages": [user(TASKS[name])]}) | {"n_predict": 200, "seed": seed}
+                order = (drafting, plain)[:: -1 if seed % 2 else 1]
+                replies = {server: server.post("/completion", body) for server in order}
+                if replies[drafting]["content"] != replies[plain]["content"]:
                     raise SystemExit("drafting changed an answer")
-                ratios.append(base["timings"]["predicted_ms"] / ours["timings"]["predicted_ms"])
-            print(
-                f"{name}: {statistics.median(ratios):.2f}x, from {min(ratios):.2f}x to {max(ratios):.2f}x", flush=True
-            )
+                timings = replies[drafting]["timings"]
+                ratios.append(replies[plain]["timings"]["predicted_ms"] / timings["predicted_ms"])
+                drafted += timings.get("draft_n", 0)
+                accepted += timings.get("draft_n_accepted", 0)
+            spread = f"from {min(ratios):.2f}x to {max(ratios):.2f}x"
+            print(f"{name}: {statistics.median(ratios):.3f}x, {spread}; {accepted} of {drafted} accepted", flush=True)
 
 
 if __name__ == "__main__":
