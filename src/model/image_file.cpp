@@ -24,7 +24,7 @@ void* bounded_realloc(void* memory, size_t size) {
 #define STBI_ONLY_JPEG
 #define STBI_ONLY_GIF
 #define STBI_ONLY_BMP
-#define STBI_MALLOC std::malloc
+#define STBI_MALLOC(size) std::calloc(size, 1)  // a damaged JPEG can leave pixels unwritten
 #define STBI_REALLOC bounded_realloc
 #define STBI_FREE std::free
 #include <stb/stb_image.h>
