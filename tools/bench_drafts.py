@@ -28,7 +28,10 @@ def main() -> None:
             ratios, drafted, accepted = [], 0, 0
             for seed in range(args.seeds):
                 # As plain text, so that neither server goes on to prepare a next turn while the other is timed.
-                body = plain.post("/apply-template", {"messages": [user(TASKS[name])]}) | {"n_predict": 200, "seed": seed}
+                body = plain.post("/apply-template", {"messages": [user(TASKS[name])]}) | {
+                    "n_predict": 200,
+                    "seed": seed,
+                }
                 order = (drafting, plain)[:: -1 if seed % 2 else 1]
                 replies = {server: server.post("/completion", body) for server in order}
                 if replies[drafting]["content"] != replies[plain]["content"]:
