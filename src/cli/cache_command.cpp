@@ -24,7 +24,7 @@ constexpr const char* kUsage = R"(usage: reprise cache ACTION [--cache-dir DIR] 
   check   read everything and drop what is damaged; exits with 1 if anything was
   prune   drop the least recently used down to --cache-disk MIB, or all not used for --older-than DAYS
   clear   drop everything
-  why     a running server's latest misses; see reprise cache why --help
+  why     a running server's latest misses [--url URL] [--api-key KEY] [--cache-salt SALT] [-n COUNT] [--color WHEN]
 )";
 
 struct Options {
