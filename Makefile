@@ -19,6 +19,8 @@ TEST_MODELS := $(foreach shape,qwen35 gemma4 gemma4-head llama mamba rwkv7 bert,
 TEST_MODELS += $(MODELS)/qwen3vl_merger.mmproj $(MODELS)/gemma3.mmproj
 BENCH_MODELS ?= $(foreach shape,qwen35-0.8b qwen35-2b qwen35-moe-slice llama-1b,$(MODELS)/$(shape).gguf)
 SOURCES = $(shell find src tests bench -name '*.cpp' -o -name '*.h')
+SCRIPTS := .ci/run $(wildcard scripts/*) packaging/reprise-router
+DENO := DENO_NO_UPDATE_CHECK=1 $(VENV)/bin/deno
 
 compile = $(VENV)/bin/cmake --build $(BUILD) -j $(JOBS) --target
 
@@ -53,11 +55,15 @@ lint: configure $(VENV)/dev-installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
+	$(DENO) lint --quiet
+	$(DENO) fmt --quiet --check
+	shellcheck $(SCRIPTS)
 	printf '%s\n' $(filter %.cpp,$(SOURCES)) | xargs -P $(JOBS) -n 1 $(VENV)/bin/clang-tidy --quiet -p $(BUILD)
 
 format: $(VENV)/dev-installed
 	$(VENV)/bin/clang-format -i $(SOURCES)
 	$(VENV)/bin/ruff format
+	$(DENO) fmt --quiet
 
 sanitize: $(TEST_MODELS) $(MODELS)/architectures
 	$(MAKE) unit-tests BUILD=build-asan CMAKE_FLAGS=-DREPRISE_SANITIZE=address,undefined

@@ -7,6 +7,3 @@ endforeach()
 
 add_executable(cache-bench cache_bench.cpp traces.cpp)
 target_link_libraries(cache-bench PRIVATE reprise-cache llama-common)
-
-target_link_libraries(reprise-model PUBLIC mtmd PRIVATE vendor::stb)
-target_link_libraries(reprise-chat PUBLIC reprise-model)

@@ -30,6 +30,7 @@ class RefusedError(RuntimeError):
 
 
 class Server:
+    host = "127.0.0.1"
     ready_path = "/health"
 
     def __init__(self, command: Sequence[str | Path], home: Path) -> None:
@@ -41,7 +42,7 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         with self.log.open("ab") as sink:
             self.process = subprocess.Popen(
-                [*self.command, "--host", "127.0.0.1", "--port", str(self.port)],
+                [*self.command, "--host", self.host, "--port", str(self.port)],
                 env=os.environ | {"XDG_CACHE_HOME": str(self.home)},
                 stdout=sink,
                 stderr=sink,

@@ -33,6 +33,10 @@ bool are_equal(const store::Digest& a, const store::Digest& b) {
 
 }  // namespace
 
+bool is_private(const common_params& params) {
+    return !params.api_keys.empty() || is_loopback_name(params.hostnames.front());
+}
+
 Access::Access(const common_params& params) : params_(params) {
     if (params.cors_origins_explicit) {
         for (const std::string& origin : string_split<std::string>(params.cors_origins, ','))

@@ -16,6 +16,9 @@ struct Response;
 
 namespace reprise::api {
 
+// Whether everyone who can reach the server is either on this machine or has a key.
+bool is_private(const common_params& params);
+
 class Access {
 public:
     explicit Access(const common_params& params);

@@ -3,6 +3,7 @@
 
 #include <cpp-httplib/httplib.h>
 
+#include "api/access.h"
 #include "api/errors.h"
 #include "api/prompts.h"
 
@@ -14,6 +15,8 @@ using json = common_json;
 Scope scope_to_report(const Exchange& exchange) {
     if (!exchange.service.params.endpoint_slots)
         throw HttpError(501, "the cache's reports are turned off by --no-slots");
+    if (!is_private(exchange.service.params))
+        throw HttpError(403, "the cache's reports quote prompts, so beyond loopback the server needs an --api-key");
     exchange.response.set_header("Cache-Control", "no-store");
     json body = json::object();
     if (exchange.request.has_param("cache_salt")) body["cache_salt"] = exchange.request.get_param_value("cache_salt");

@@ -31,7 +31,7 @@ void count_tokens(const Exchange& exchange, const json& chat) {
     check_size_to_tokenize(rendered.text.size());
     const Keys keys = exchange.service.renderer().tokenize(blank_prompt(exchange, chat).scope, rendered).keys;
     json reply = {{"object", "response.input_tokens"}, {"input_tokens", keys.size()}};
-    if (chat.value("return_tokens", false)) reply["tokens"] = llama_tokens(keys.begin(), keys.end());
+    if (chat.value("return_tokens", false)) reply["tokens"] = tokens_of(keys);
     exchange.reply(reply);
 }
 

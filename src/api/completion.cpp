@@ -5,6 +5,7 @@
 #include "api/generation.h"
 #include "api/token_lists.h"
 #include "chat/landmarks.h"
+#include "chat/settings.h"
 
 namespace reprise::api {
 namespace {
@@ -18,6 +19,7 @@ void complete(const Exchange& exchange, task_response_type format) {
     constexpr size_t kMostPrompts = 64;
     const Service& service = exchange.service;
     const json body = exchange.body();
+    chat::check_limits(body);
     if (!body.contains("prompt")) throw std::invalid_argument("'prompt' is required");
     if (body.value("echo", false) || !body.value("suffix", "").empty())
         throw std::invalid_argument("'echo' and 'suffix' are not implemented; /infill takes a suffix");
@@ -50,6 +52,7 @@ void infill(const Exchange& exchange) {
         if (marker(&vocabulary) == LLAMA_TOKEN_NULL) throw HttpError(501, "this model has no tokens for infill");
     }
     const json body = exchange.body();
+    chat::check_limits(body);
     check_size_to_tokenize(body.dump_safe().size());
     const json extra = body.value("input_extra", json::array());
     for (const json& chunk : extra) {

@@ -2,6 +2,7 @@
 
 #include <log.h>
 
+#include "api/prompts.h"
 #include "chat/tokenizer.h"
 #include "explain/budget.h"
 #include "explain/diagnose.h"
@@ -26,8 +27,6 @@ std::string cause_of(const explain::Record& record) {
 }
 
 }  // namespace
-
-Scope owner_of(const Scope& scope) { return scope.substr(0, scope.find("-lora-")); }
 
 Explainer::Explainer(engine::Engine& engine, const llama_vocab& vocabulary, const std::string& rendering,
                      Metrics& metrics)

@@ -13,9 +13,6 @@
 
 namespace reprise::api {
 
-// The part of a scope that says whose it is, without the choice of adapters.
-Scope owner_of(const Scope& scope);
-
 // What the requests of one server share. Thread-safe. All that it is given must outlive it.
 class Explainer {
 public:

@@ -94,7 +94,7 @@ void Metrics::report_as_llama_server(Report& report, const engine::Load& load, N
     report.begin("prompt_seconds_total", "Time to first tokens.").add(prompts_.seconds);
     report.begin("tokens_predicted_total", "Tokens generated.").add(answers_.tokens);
     report.begin("tokens_predicted_seconds_total", "Time spent generating.").add(answers_.seconds);
-    report.begin("n_decode_total", "Batches run for requests, but for drafts.").add(load.batches);
+    report.begin("n_decode_total", "Batches run for requests.").add(load.batches);
     report.begin("n_tokens_max", "The longest prompt and answer.", is_standard ? "gauge" : "counter").add(longest_);
     report.begin("spec_decode_num_drafts_total", "Drafts checked.").add(drafts_);
     report.begin("spec_decode_num_draft_tokens_total", "Tokens in drafts.").add(drafted_);

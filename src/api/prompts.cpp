@@ -1,6 +1,11 @@
 #include "api/prompts.h"
 
 namespace reprise::api {
+namespace {
+
+constexpr std::string_view kBeforeAdapters = "-lora-";
+
+}  // namespace
 
 engine::Prompt blank_prompt(const Exchange& exchange, const common_json& body) {
     engine::Prompt prompt = {.scope = exchange.tenant,
@@ -11,9 +16,11 @@ engine::Prompt blank_prompt(const Exchange& exchange, const common_json& body) {
         prompt.scope += store::hex(std::as_bytes(std::span(salt)));
     }
     if (!prompt.adapters.empty())
-        prompt.scope.append("-lora-").append(store::hex(std::as_bytes(std::span(prompt.adapters))));
+        prompt.scope.append(kBeforeAdapters).append(store::hex(std::as_bytes(std::span(prompt.adapters))));
     return prompt;
 }
+
+Scope owner_of(const Scope& scope) { return scope.substr(0, scope.find(kBeforeAdapters)); }
 
 engine::Prompt filled(engine::Prompt blank, chat::Tokenized text) {
     blank.keys = std::move(text.keys);

@@ -87,7 +87,6 @@ void check_limits(const json& request) {
 
 task_params parse_settings(const llama_vocab& vocabulary, const common_params& defaults, const json& settings,
                            const common_chat_session& session) {
-    check_limits(settings);
     task_params params;
     try {
         params = server_schema::eval_llama_cmpl_schema(&vocabulary, defaults, defaults.sampling.logit_bias_eog,

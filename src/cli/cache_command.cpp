@@ -1,7 +1,6 @@
 // `reprise cache`: looks after the disk tier. It is safe beside running servers.
 #include <json.h>
 
-#include <charconv>
 #include <ctime>
 #include <iomanip>
 #include <iostream>
@@ -36,30 +35,23 @@ struct Options {
 };
 
 DiskStore::Time days_ago(const std::string& value) {
-    uint16_t days = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), days);
-    if (error != std::errc() || end != value.data() + value.size())
-        throw std::invalid_argument("--older-than takes a whole number of days");
+    const size_t days = std::min<size_t>(parse_count("--older-than", value, "days"), UINT16_MAX);
     return std::chrono::time_point_cast<DiskStore::Time::duration>(std::chrono::system_clock::now()) -
            std::chrono::days(days);
 }
 
 Options parse(const Arguments& arguments) {
     Options options;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-        const std::string& word = arguments[i];
-        const auto value = [&] {
-            if (++i == arguments.size()) throw std::invalid_argument(word + " needs a value");
-            return arguments[i];
-        };
+    for (ArgumentReader reader(arguments); reader.next();) {
+        const std::string& word = reader.word();
         if (word == "--json") {
             options.as_json = true;
         } else if (word == "--cache-dir") {
-            options.folder = value();
+            options.folder = reader.value();
         } else if (word == "--cache-disk") {
-            options.budget = parse_mebibytes(word, value());
+            options.budget = parse_mebibytes(word, reader.value());
         } else if (word == "--older-than") {
-            options.cutoff = days_ago(value());
+            options.cutoff = days_ago(reader.value());
         } else if (word == "--help" || word == "-h" || (options.action.empty() && !word.starts_with('-'))) {
             options.action = word;
         } else {

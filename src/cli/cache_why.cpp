@@ -4,7 +4,6 @@
 #include <json.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <iostream>
 
 #include "cli/miss_printer.h"
@@ -24,44 +23,30 @@ Prints a running server's latest misses, and its advice.
   --json
 )";
 
-std::string variable(const char* name) { return std::getenv(name) != nullptr ? std::getenv(name) : ""; }
-
 struct Options {
     std::string url = "http://127.0.0.1:8080";
-    std::string key = variable("LLAMA_API_KEY");
+    std::string key = environment_variable("LLAMA_API_KEY");
     httplib::Params query;
     size_t count = 5;
-    bool in_color = isatty(STDOUT_FILENO) != 0 && variable("NO_COLOR").empty();
+    bool in_color = isatty(STDOUT_FILENO) != 0 && environment_variable("NO_COLOR").empty();
     bool as_json = false;
     bool wants_help = false;
 };
 
-size_t parse_count(const std::string& value) {
-    size_t count = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-    if (error != std::errc() || end != value.data() + value.size() || count == 0)
-        throw std::invalid_argument("-n takes a whole number above 0");
-    return count;
-}
-
 Options parse(const Arguments& arguments) {
     Options options;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-        const std::string& word = arguments[i];
-        const auto value = [&] {
-            if (++i == arguments.size()) throw std::invalid_argument(word + " needs a value");
-            return arguments[i];
-        };
+    for (ArgumentReader reader(arguments); reader.next();) {
+        const std::string& word = reader.word();
         if (word == "--url") {
-            options.url = value();
+            options.url = reader.value();
         } else if (word == "--api-key") {
-            options.key = value();
+            options.key = reader.value();
         } else if (word == "--cache-salt") {
-            options.query = {{"cache_salt", value()}};
+            options.query = {{"cache_salt", reader.value()}};
         } else if (word == "-n") {
-            options.count = parse_count(value());
+            options.count = parse_count(word, reader.value(), "misses");
         } else if (word == "--color") {
-            const std::string when = value();
+            const std::string when = reader.value();
             if (when != "always" && when != "never" && when != "auto")
                 throw std::invalid_argument("--color takes always, never or auto");
             if (when != "auto") options.in_color = when == "always";
@@ -99,7 +84,7 @@ common_json fetch_report(const Options& options) {
 
     common_json report = common_json::parse_no_throw(reply->body);
     if (reply->status == 200 && report.is_object() && report.contains("requests")) return report;
-    if (reply->status > 404 && report.is_object() && report.contains("error"))
+    if (reply->status != 404 && report.is_object() && report.contains("error"))
         throw std::runtime_error(for_terminal(report.at("error").value("message", "the server refused")));
     throw std::runtime_error("the server at " + url + " is not Reprise, or has another --api-prefix");
 }

@@ -2,12 +2,9 @@
 // the user as an error.
 #pragma once
 
-#include <string>
-#include <vector>
+#include "cli/arguments.h"
 
 namespace reprise::cli {
-
-using Arguments = std::vector<std::string>;
 
 int serve(const Arguments& arguments);
 int complete(const Arguments& arguments);

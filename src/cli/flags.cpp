@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <iostream>
 #include <map>
 
@@ -92,27 +91,23 @@ Arguments read_arguments(Flags& flags, const Arguments& arguments, const std::ve
         for (const std::string& name : option.get_args()) by_name[name] = &option;
     }
     Arguments passed = {"reprise"};
-    for (size_t i = 0; i < arguments.size(); ++i) {
-        std::string name = arguments[i];
+    for (ArgumentReader reader(arguments); reader.next();) {
+        std::string name = reader.word();
         if (name.starts_with("--")) std::ranges::replace(name, '_', '-');
-        const auto value = [&] {
-            if (++i == arguments.size()) throw std::invalid_argument(name + " needs a value");
-            return arguments[i];
-        };
         if (name == "--exact") {
             flags.model.exact = true;
             continue;
         }
         if (const OwnFlag* own = find_own(name)) {
-            own->apply(flags, value());
+            own->apply(flags, reader.value());
             continue;
         }
         if (!by_name.contains(name)) throw std::invalid_argument("unknown flag " + name + "; see --help");
         const common_arg& option = *by_name[name];
         admit(flags, option, name, name);
         passed.push_back(name);
-        if (option.handler_void == nullptr && option.handler_bool == nullptr) passed.push_back(value());
-        if (option.handler_str_str != nullptr) passed.push_back(value());
+        if (option.handler_void == nullptr && option.handler_bool == nullptr) passed.push_back(reader.value());
+        if (option.handler_str_str != nullptr) passed.push_back(reader.value());
     }
     return passed;
 }
@@ -171,25 +166,12 @@ std::string as_typed(std::string text) {
 }
 
 std::filesystem::path default_cache_dir() {
-    const auto variable = [](const char* name) {
-        return std::filesystem::path(std::getenv(name) != nullptr ? std::getenv(name) : "");
-    };
+    const auto variable = [](const char* name) { return std::filesystem::path(environment_variable(name)); };
     if (!variable("REPRISE_CACHE_DIR").empty()) return variable("REPRISE_CACHE_DIR");
     if (variable("XDG_CACHE_HOME").is_absolute()) return variable("XDG_CACHE_HOME") / "reprise";
     if (const passwd* user = getpwuid(getuid()); variable("HOME").empty() && user != nullptr)
         return std::filesystem::path(user->pw_dir) / ".cache/reprise";
     return variable("HOME") / ".cache/reprise";
-}
-
-size_t parse_mebibytes(const std::string& flag, const std::string& value) {
-    constexpr size_t kNoLimit = size_t{1} << 40;  // MiB
-    size_t count = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
-    if (value == "-1") return kNoLimit << 20;
-    if (error != std::errc() || end != value.data() + value.size()) {
-        throw std::invalid_argument(flag + " takes a whole number of MiB, or -1 for no limit, not '" + value + "'");
-    }
-    return std::min(count, kNoLimit) << 20;
 }
 
 }  // namespace reprise::cli

@@ -7,7 +7,7 @@
 #include <optional>
 #include <set>
 
-#include "cli/commands.h"
+#include "cli/arguments.h"
 #include "model/model.h"
 
 namespace reprise::cli {
@@ -32,7 +32,5 @@ std::string as_typed(std::string text);
 
 // For commands that load no model.
 std::filesystem::path default_cache_dir();
-// `value` is a count of MiB, or -1 for no limit.
-size_t parse_mebibytes(const std::string& flag, const std::string& value);
 
 }  // namespace reprise::cli

@@ -16,7 +16,9 @@ void smooth(double& estimate, double sample) { estimate = std::min(sample, 0.8 *
 }  // namespace
 
 Caches::Caches(model::Model& model, const CacheOptions& options, store::Pages ready)
-    : model_(model), memory_({model.memory().row_bytes(), model.memory().needs_snapshots()}, options.memory_budget) {
+    : model_(model),
+      memory_({model.memory().row_bytes(), model.memory().needs_snapshots()}, options.memory_budget),
+      encodings_(memory_, model.input_width()) {
     if (options.disk)
         disk_.emplace(*options.disk, memory_, [](const std::string& message) { LOG_WRN("%s\n", message.c_str()); });
     if (model.memory().needs_snapshots()) measure();

@@ -6,6 +6,7 @@
 #include "cache/disk_tier.h"
 #include "cache/placement.h"
 #include "cache/prefix_cache.h"
+#include "engine/encodings.h"
 #include "engine/prompt.h"
 #include "model/model.h"
 
@@ -22,6 +23,7 @@ public:
     Caches(model::Model& model, const CacheOptions& options, store::Pages ready);
 
     cache::PrefixCache& memory() { return memory_; }
+    Encodings& encodings() { return encodings_; }
     cache::DiskTier* disk() { return disk_ ? &*disk_ : nullptr; }
 
     // Call when a request has just resumed, after `reused` keys.
@@ -46,6 +48,7 @@ private:
 
     model::Model& model_;
     cache::PrefixCache memory_;
+    Encodings encodings_;
     std::optional<cache::DiskTier> disk_;
     size_t snapshot_bytes_ = 0;  // if they are all alike
     size_t largest_snapshot_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <future>
+#include <ranges>
 #include <utility>
 
 #include "store/recent_prompts.h"
@@ -10,6 +11,9 @@ namespace reprise::engine {
 namespace {
 
 constexpr const char* kStopping = "the server is shutting down";
+
+// A file has an image's state, but not the image, so nothing from there on can be computed again.
+void cut_at_first_image(Keys& keys) { keys.erase(std::ranges::find_if(keys, is_media), keys.end()); }
 
 }  // namespace
 
@@ -128,7 +132,11 @@ SavedFile Engine::save_file(const std::filesystem::path& path, const Keys& keys)
 }
 
 cache::StateFile Engine::load_file(const std::filesystem::path& path) {
-    return call([&] { return read_file(Scope(), path); });
+    return call([&] {
+        cache::StateFile file = read_file(Scope(), path);
+        for (Keys& keys : file.branches) cut_at_first_image(keys);
+        return file;
+    });
 }
 
 SavedFile Engine::save_slot(const Scope& scope, int slot, const std::filesystem::path& path) {
@@ -148,9 +156,11 @@ cache::StateFile Engine::restore_slot(const Scope& scope, int slot, const std::f
         Slot& target = idle_slot(slot);
         cache::StateFile file = read_file(scope, path);
         if (file.outcome != loaded && file.outcome != tokens_only) return file;
-        for (const Keys& keys : file.branches) {
-            if (file.outcome == tokens_only)
+        for (Keys& keys : file.branches) {
+            if (file.outcome == tokens_only) {
+                cut_at_first_image(keys);
                 idle_.add({scope, keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
+            }
             if (cache::DiskTier* disk = caches_.disk()) disk->save(scope, keys);
         }
         if (target.scope != scope) slots_.clear(target);
@@ -243,8 +253,8 @@ Slot& Engine::idle_slot(int slot) {
 // llama.cpp's files do not say which vocabulary they are for.
 cache::StateFile Engine::read_file(const Scope& scope, const std::filesystem::path& path) {
     cache::StateFile file = cache::load_state_file(path, caches_.memory(), options_.identity, scope);
-    if (std::ranges::all_of(file.branches, [&](const Keys& keys) { return is_computable(model_, {scope, keys}); }))
-        return file;
+    const Key tokens = llama_vocab_n_tokens(&model_.vocabulary());
+    if (std::ranges::all_of(file.branches | std::views::join, [&](Key key) { return key < tokens; })) return file;
     return {cache::StateFile::Outcome::other_vocabulary, "it holds tokens that this model does not have"};
 }
 

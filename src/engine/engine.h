@@ -32,7 +32,7 @@ struct SlotStatus {
 struct Load {
     size_t running = 0;
     size_t waiting = 0;
-    size_t batches = 0;     // for requests, so far, but for those that check a draft
+    size_t batches = 0;     // for requests, so far
     size_t busy_slots = 0;  // summed over those
     cache::TierUsage memory;
     cache::TierUsage disk;

@@ -111,19 +111,19 @@ void Recorder::compute(size_t end, std::span<const kernels::Tap> taps) {
     const KeySpan keys = KeySpan(prompt_.keys).subspan(done(), end - done());
     const bool logits = end == prompt_.keys.size();
     model_.use_adapters(prompt_.adapters);
-    if (!is_media(keys.front())) {
-        const int64_t start = ggml_time_us();
+    const model::Image* image = is_media(keys.front()) ? image_from(prompt_, done()) : nullptr;
+    if (image != nullptr && done() == image->place.first)
+        embeddings_ = caches_.encodings().of(prompt_.scope, *image, purpose_ != Purpose::answer_afresh);
+    const int64_t start = ggml_time_us();
+    if (image == nullptr) {
         model_.prefill(slot_.sequence, done(), keys, logits, taps);
-        return caches_.note_batch(keys.size(), start);
+    } else {
+        const size_t width = model_.input_width();
+        const auto part = floats_in(embeddings_).subspan((done() - image->place.first) * width, keys.size() * width);
+        model_.prefill(slot_.sequence, done(), *image, part, logits, taps);
+        if (end == image->place.end()) embeddings_ = {};
     }
-    const model::Image& image = *image_from(prompt_, done());
-    const size_t width = model_.input_width();
-    if (std::exchange(encoded_, &image) != &image) {
-        embeddings_.resize(image.place.axes.size() * width);
-        image.encode(embeddings_);
-    }
-    const auto part = std::span(embeddings_).subspan((done() - image.place.first) * width, keys.size() * width);
-    model_.prefill(slot_.sequence, done(), image, part, logits, taps);
+    caches_.note_batch(keys.size(), start);
 }
 
 void Recorder::note_decoded(size_t keys) {

@@ -75,8 +75,7 @@ private:
     std::vector<size_t> branches_;
     std::vector<size_t> held_open_;
     std::vector<size_t> answer_fillers_;
-    const model::Image* encoded_ = nullptr;
-    std::vector<float> embeddings_;  // of that image
+    store::Blob embeddings_;  // of the image being computed
     size_t last_snapshot_ = 0;
     size_t on_disk_ = 0;
 };

@@ -136,7 +136,9 @@ void Scheduler::check_draft(Job& job, Keys draft) {
     const size_t first = job.recorder->done();
     job.stats.drafted += draft.size();
     draft.insert(draft.begin(), job.prompt.keys.back());
+    const int64_t start = ggml_time_us();
     model_.try_draft(job.slot->sequence, first, draft);
+    caches_.note_batch(draft.size(), start);
     size_t right = 0;
     do {
         job.stats.accepted += right > 0 ? 1 : 0;

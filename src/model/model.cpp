@@ -129,6 +129,7 @@ bool Model::can_share_positions() const {
 
 void Model::place_images(Sequence sequence, const Images& images) {
     std::vector<ImagePlace> places;
+    places.reserve(images.size());
     for (const auto& image : images) places.push_back(image->place);
     positions_[sequence] = Positions(std::move(places));
 }

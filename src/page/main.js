@@ -3,7 +3,7 @@ import { clearChat } from "./chat.js";
 import { byId, redraw } from "./dom.js";
 import { showAdvice, showTier, showTotals } from "./figures.js";
 import { showRequests } from "./requests.js";
-import { Refusal, access, report } from "./server.js";
+import { access, Refusal, report } from "./server.js";
 import { showTree } from "./tree.js";
 
 const main = document.querySelector("main");
@@ -51,8 +51,7 @@ async function pollRequests(own) {
     } catch (error) {
       if (own === round) showFailure(error);
     }
-    do await sleep(isBusy ? 250 : 750);
-    while (document.hidden);
+    do await sleep(isBusy ? 250 : 750); while (document.hidden);
   }
 }
 

@@ -10,11 +10,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from helpers import CHAT, MARKED
+from helpers import BUILD, CHAT, MARKED
 
 from tools.conversation import message, user, words
 from tools.make_projector import make_projector
-from tools.server import RefusedError
+from tools.server import RefusedError, rpc_server
 
 PROJECTORS = {"qwen35": "qwen3vl_merger", "gemma4": "gemma3", "llama": "gemma3"}
 
@@ -97,6 +97,43 @@ def test_reuse_stops_before_another_image_and_after_the_same_one(serve, kind, im
     assert requestioned["cache_n"] >= replaced["cache_n"] + image_tokens
     assert other == ask(server, showing(text, picture(2), "What is it?"), cache_prompt=False)[0]
     assert warm == ask(server, showing(text, picture(1), "Count them."), cache_prompt=False)[0]
+
+
+def test_an_image_after_other_text_is_evaluated_but_not_encoded_again(serve):
+    server = serve("qwen35", "--mmproj", projector("qwen35"))
+    ask(server, showing("Monday", picture(1)))
+    warm, timings = ask(server, showing("Tuesday", picture(1)))
+    assert timings["prompt_n"] > 70
+    ask(server, showing("Tuesday", picture(1)), cache_salt="someone else")
+    assert warm == ask(server, showing("Tuesday", picture(1)), cache_prompt=False)[0]
+    assert encoded(server) == 3
+
+
+def test_a_slot_file_keeps_an_image_s_state_or_is_rebuilt_up_to_it(serve, tmp_path):
+    def start(*flags):
+        return serve("qwen35", "--mmproj", projector("qwen35"), "--slot-save-path", tmp_path, "--cache-disk", 0, *flags)
+
+    chat, file = showing(words(50, 1), picture(1), "Well?"), {"filename": "saved"}
+    first, same, other = start(), start(), start("-ctk", "q8_0")
+    answer, _ = ask(first, chat, id_slot=0)
+    saved = first.post("/slots/0?action=save", file)["n_saved"]
+    assert same.post("/slots/0?action=restore", file)["n_restored"] == saved
+    warm, timings = ask(same, chat)
+    assert (warm, timings["prompt_n"]) == (answer, 1)
+    assert 50 < other.post("/slots/0?action=restore", file)["n_restored"] < saved - 70
+
+
+def test_in_fixed_chunks_the_text_before_an_image_is_reused_exactly(serve):
+    with rpc_server(BUILD) as device:
+        flags = ["--rpc", device, "-ngl", 99, "--exact", "-ub", 32, "-t", 1, "--no-mmproj-offload"]
+        server = serve("qwen35", "--mmproj", projector("qwen35"), "-c", 1024, *flags)
+        ask(server, user(words(100, 1) + " and more text than the image would leave" * 4))
+        chat = showing(words(100, 1), picture(1), "Well?")
+        (first, timings), (again, _), (cold, _) = (
+            ask(server, chat, cache_prompt=cached) for cached in (True, True, False)
+        )
+        assert timings["cache_n"] == 96 and first == again == cold
+        server.stop()
 
 
 def test_batches_and_neighbours_do_not_change_what_is_seen(serve):

@@ -78,7 +78,7 @@ def test_everything_that_llama_cpp_vendors_has_its_licence(tree):
         ("cache pr", "prune"),
         ("cache prune --old", "--older-than"),
         ("serve -m model.gguf --cache-d", "--cache-dir --cache-disk"),
-        ("serve -ngl", "-ngl"),
+        ("serve -ngl", "-ngl -ngld"),
         ("serve --ssl", ""),
         ("serve --prompt-cache-", ""),
         ("complete --prompt-cache-", "--prompt-cache-all --prompt-cache-ro"),

@@ -7,10 +7,9 @@ from contextlib import closing
 import pytest
 from helpers import CHAT, dated_chat, wait_until, why
 from test_adapters import lora
-from test_images import picture, showing
+from test_images import picture, projector, showing
 
 from tools.conversation import message, scripted, user, words
-from tools.make_projector import make_projector
 
 NEW_TEXT = {"cause": "new_text", "text": "new text only", "lost_n": 0, "lost_ms": 0}
 DOCUMENTS = [[user(words(600, f"document {number}"))] for number in range(8)]
@@ -83,9 +82,8 @@ def test_changes_to_tools(start, kind):
     assert why(server, chat, tools=[run, edited, read])["text"] == f'the client changed tool "find" at offset {offset}'
 
 
-def test_another_image_in_an_earlier_message(start, tmp_path):
-    make_projector(tmp_path / "projector.gguf", "qwen3vl_merger")
-    server = start("qwen35", "--mmproj", tmp_path / "projector.gguf")
+def test_another_image_in_an_earlier_message(start):
+    server = start("qwen35", "--mmproj", projector("qwen35"))
     rest = [message("assistant", words(40, "seen")), user("Go on.")]
     why(server, [showing("Look:", picture(1)), *rest])
     assert why(server, [showing("Look:", picture(2)), *rest])["text"].startswith("the client changed message 0 (user)")

@@ -5,10 +5,10 @@ import shutil
 import subprocess
 
 import pytest
-from helpers import CHAT, dated_chat, run, why
+from helpers import CHAT, REPRISE, dated_chat, run, tiny, why
 
 from tools.conversation import message, user, words
-from tools.server import RefusedError
+from tools.server import RefusedError, Server
 
 PROMTOOL = shutil.which("promtool") or shutil.which("promtool", path=".deps/bin")
 
@@ -92,6 +92,17 @@ def test_no_slots_turns_the_reports_off(serve):
     assert "--no-slots" in run("cache", "why", "--url", server.url, home=server.home).stderr
     with pytest.raises(RefusedError, match="501"):
         server.get("/cache/tree")
+
+
+def test_beyond_loopback_the_reports_need_a_key(tmp_path):
+    class SeeminglyPublic(Server):
+        host = "2130706433"  # 127.0.0.1, in a form that the server does not take for it
+
+    for flags, status in [([], 1), (["--api-key", "ann"], 0)]:
+        server = SeeminglyPublic([REPRISE, "serve", "-m", tiny("llama"), "-c", "512", *flags], tmp_path)
+        result = run("cache", "why", "--url", server.url, *flags, home=tmp_path)
+        server.stop()
+        assert (result.returncode, "needs an --api-key" in result.stderr) == (status, status == 1)
 
 
 @pytest.fixture
