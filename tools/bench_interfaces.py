@@ -126,7 +126,8 @@ def complete(program: Command, size: Size, seed: int) -> Timings:
 
 
 def cache_actions(server: Server, size: Size, seed: int) -> Timings:
-    """Each on a copy of what the server has written."""
+    """`why` asks the server, and each of the others works on a copy of what it has written."""
+    yield "`cache why`", run([server.command[0], "cache", "why", "--url", server.url], server.home)
     for action in CACHE_ACTIONS:
         with TemporaryDirectory() as home:
             shutil.copytree(server.home / "reprise", Path(home, "reprise"))
@@ -171,8 +172,8 @@ def main() -> None:
                 for streamed in [False, True]:
                     rows(partial(dialect, path, streamed), pair)
             rows(text_routes, pair)
-            rows(stop_and_start, pair)
             rows(cache_actions, pair[:1])
+            rows(stop_and_start, pair)
             rows(embeddings, [stack.enter_context(running(*server, *embedding_flags)) for server in servers])
         rows(complete, [[reprise, "complete", *flags], [args.peer / "llama-completion", *flags]])
 

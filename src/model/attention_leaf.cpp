@@ -59,8 +59,10 @@ CellOrder::CellOrder(llama_kv_cache& cache, const PositionTable& positions)
 }
 
 kernels::KeyPlace CellOrder::place_of(int32_t cell) const {
-    if (cells_.is_empty(cell)) return {};
-    const Sequence sequence = cells_.seq_get(cell);
+    // A drafter's spare sequence may have the cell too.
+    Sequence sequence = 0;
+    while (sequence < std::ssize(positions_) && !cells_.seq_has(cell, sequence)) ++sequence;
+    if (sequence == std::ssize(positions_)) return {};
     const llama_kv_cell_ext& extras = cells_.ext_get(cell);
     return {sequence, static_cast<int32_t>(positions_[sequence].index_of(cells_.pos_get(cell), extras.y, extras.x))};
 }

@@ -17,6 +17,13 @@ ggml_threadpool* new_threads(const common_params& params) {
     return ggml_threadpool_new(&options);
 }
 
+// With one more sequence than the model has, for guess() to use.
+common_params params_for_drafter(const common_params& params) {
+    common_params result = common_base_params_to_speculative(params);
+    result.n_outputs_max = ++result.n_parallel;
+    return result;
+}
+
 llama_context& context_of(common_speculative_init_result& loaded, const common_params& params) {
     if (loaded.context() != nullptr) return *loaded.context();
     throw std::runtime_error(params.speculative.has_dft() ? "cannot load the draft model " + params.model.path
@@ -108,7 +115,7 @@ private:
 DraftModel::DraftModel(const common_params& params, llama_context& target, size_t guesses)
     : target_(target),
       guesses_(guesses),
-      params_(common_base_params_to_speculative(params)),
+      params_(params_for_drafter(params)),
       threads_(new_threads(params), ggml_threadpool_free),
       loaded_(
           common_speculative_init_from_params(params_, const_cast<llama_model*>(llama_get_model(&target)), &target)),
@@ -128,7 +135,7 @@ DraftModel::DraftModel(const common_params& params, llama_context& target, size_
     options.draft.backend_sampling = false;
     options.draft.ctx_tgt = &target_;
     options.draft.ctx_dft = &context_;
-    drafter_.reset(common_speculative_init(options, llama_n_seq_max(&target)));
+    drafter_.reset(common_speculative_init(options, llama_n_seq_max(&context_)));
     if (is_head) hidden_bytes_ = llama_model_n_embd_out(&description()) * sizeof(float);
 }
 
@@ -157,6 +164,11 @@ Keys DraftModel::guess(Sequence sequence, size_t length, llama_pos position, Key
         before_guess_.resize(memory_->snapshot_bytes(sequence));
         memory_->copy_snapshot(sequence, before_guess_);
     }
+    // A window moves on with each guess, and may reuse the cells that it leaves unless another sequence has them too.
+    const auto spare = static_cast<Sequence>(llama_n_seq_max(&target_));
+    const llama_pos window = memory_ ? llama_model_n_swa(&description()) : 0;
+    if (window > 0)
+        llama_memory_seq_cp(llama_get_memory(&context_), sequence, spare, std::max(position - window + 1, 0), -1);
     const llama_tokens unread;
     llama_tokens tokens;
     common_speculative_get_draft_params(drafter_.get(), sequence) = {.drafting = true,
@@ -165,6 +177,7 @@ Keys DraftModel::guess(Sequence sequence, size_t length, llama_pos position, Key
                                                                      .prompt = &unread,
                                                                      .result = &tokens};
     common_speculative_draft(drafter_.get());
+    if (window > 0) memory_->clear(spare);
     if (memory_) memory_->restore(sequence, {length, {}, before_guess_}, length);
     return {tokens.begin(), tokens.end()};
 }

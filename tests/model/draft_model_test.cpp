@@ -56,5 +56,22 @@ TEST_F(MtpHead, KeepsTheRightPartOfADraftWithoutAnotherPass) {
     }
 }
 
+TEST(DraftModel, KeepsItsWindowWhileItGuesses) {
+    common_params params = tiny_params("gemma4");
+    params.speculative.types = {COMMON_SPECULATIVE_TYPE_DRAFT_SIMPLE};
+    params.speculative.draft.mparams = params.model;
+    model::Model model(params, {.guesses = 8});
+    std::mt19937 random = seeded(1);
+    const Keys prompt = random_keys(131, random);
+    // The next cells to be taken are then the one that is freed, and those at the far edge of the window.
+    model.prefill(1, 0, KeySpan(prompt).first(1), false);
+    model.prefill(0, 0, KeySpan(prompt).first(130), false);
+    model.memory().clear(1);
+    const Keys guessed = model.guess(0, 130, prompt.back());
+    EXPECT_EQ(guessed.size(), 8);
+    EXPECT_TRUE(model.memory().can_rewind(0, 130));
+    EXPECT_EQ(guessed, model.guess(0, 130, prompt.back()));
+}
+
 }  // namespace
 }  // namespace reprise::test
