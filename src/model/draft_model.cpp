@@ -1,6 +1,7 @@
 #include "model/draft_model.h"
 
 #include <ggml-cpu.h>
+#include <llama-cpp.h>
 #include <llama-ext.h>
 
 #include <algorithm>
@@ -17,9 +18,27 @@ ggml_threadpool* new_threads(const common_params& params) {
     return ggml_threadpool_new(&options);
 }
 
+// llama.cpp would abort on a head that does not fit. One that cannot be read is reported later.
+void check_head(common_params& params, const llama_model& target) {
+    llama_model_params options = common_model_params_to_llama(params);
+    options.no_alloc = true;
+    options.load_mode = LLAMA_LOAD_MODE_NONE;
+    const llama_model_ptr head(llama_model_load_from_file(params.model.path.c_str(), options));
+    const auto shape_of = [](const llama_model& model) {
+        return std::pair(llama_model_n_embd_out(&model), llama_vocab_n_tokens(llama_model_get_vocab(&model)));
+    };
+    if (head != nullptr && shape_of(*head) != shape_of(target))
+        throw std::runtime_error(params.model.path + " is the MTP head of another model");
+}
+
+bool uses_head(const common_params& params) {
+    return std::ranges::count(params.speculative.types, COMMON_SPECULATIVE_TYPE_DRAFT_MTP) > 0;
+}
+
 // With one more sequence than the model has, for guess() to use.
-common_params params_for_drafter(const common_params& params) {
+common_params params_for_drafter(const common_params& params, const llama_model& target) {
     common_params result = common_base_params_to_speculative(params);
+    if (uses_head(params) && params.speculative.has_dft()) check_head(result, target);
     result.n_outputs_max = ++result.n_parallel;
     return result;
 }
@@ -115,7 +134,7 @@ private:
 DraftModel::DraftModel(const common_params& params, llama_context& target, size_t guesses)
     : target_(target),
       guesses_(guesses),
-      params_(params_for_drafter(params)),
+      params_(params_for_drafter(params, *llama_get_model(&target))),
       threads_(new_threads(params), ggml_threadpool_free),
       loaded_(
           common_speculative_init_from_params(params_, const_cast<llama_model*>(llama_get_model(&target)), &target)),
@@ -124,19 +143,14 @@ DraftModel::DraftModel(const common_params& params, llama_context& target, size_
     for (llama_context* context : {&target_, &context_}) llama_attach_threadpool(context, threads_.get(), nullptr);
     common_params_speculative options = params_.speculative;
     std::erase_if(options.types, std::not_fn(runs_a_model));
-    const bool is_head = options.types.front() == COMMON_SPECULATIVE_TYPE_DRAFT_MTP;
-    // llama-common would abort.
-    const auto shape_of = [](const llama_model* model) {
-        return std::pair(llama_model_n_embd_out(model), llama_vocab_n_tokens(llama_model_get_vocab(model)));
-    };
-    if (is_head && shape_of(&description()) != shape_of(llama_get_model(&target)))
-        throw std::runtime_error(params_.model.path + " is the MTP head of another model");
+    if (!uses_head(params) && !has_memory())
+        throw std::runtime_error(params_.model.path + " is no model of its own; for a head, add --spec-type draft-mtp");
     options.draft.n_max = static_cast<int32_t>(guesses);
     options.draft.backend_sampling = false;
     options.draft.ctx_tgt = &target_;
     options.draft.ctx_dft = &context_;
     drafter_.reset(common_speculative_init(options, llama_n_seq_max(&context_)));
-    if (is_head) hidden_bytes_ = llama_model_n_embd_out(&description()) * sizeof(float);
+    if (uses_head(params)) hidden_bytes_ = llama_model_n_embd_out(&description()) * sizeof(float);
 }
 
 bool DraftModel::has_memory() const { return llama_get_ctx_other(&context_) == nullptr; }
