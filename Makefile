@@ -101,10 +101,10 @@ tools: configure
 configure: $(VENV)/installed $(LLAMA)/CMakeLists.txt .deps/highway/LICENSE
 	$(VENV)/bin/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING $(CMAKE_FLAGS)
 
-$(MODELS)/%.gguf: tools/make_model.py | tools
+$(MODELS)/%.gguf: tools/make_model.py tools/random_gguf.py | tools
 	$(PYTHON) -m tools.make_model $* --llama-src $(LLAMA) --quantize Q4_K_M --build $(BUILD) -o $@
 
-$(MODELS)/%.mmproj: tools/make_projector.py $(VENV)/installed
+$(MODELS)/%.mmproj: tools/make_projector.py tools/random_gguf.py $(VENV)/installed
 	mkdir -p $(MODELS)
 	$(PYTHON) -m tools.make_projector $* -o $@
 

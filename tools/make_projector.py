@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tools.make_model import Model
+from tools.random_gguf import Model
 
 WIDTH, PATCH, SIZE = 64, 8, 96
 

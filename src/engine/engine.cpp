@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <future>
-#include <ranges>
 #include <utility>
 
 #include "store/recent_prompts.h"
@@ -11,9 +10,6 @@ namespace reprise::engine {
 namespace {
 
 constexpr const char* kStopping = "the server is shutting down";
-
-// A file has an image's state, but not the image, so nothing from there on can be computed again.
-void cut_at_first_image(Keys& keys) { keys.erase(std::ranges::find_if(keys, is_media), keys.end()); }
 
 }  // namespace
 
@@ -32,6 +28,7 @@ Engine::Engine(model::Model& model, const EngineOptions& options, store::Pages r
       caches_(model, options.caches, std::move(ready)),
       slots_(model.memory(), model.sequences(), model.capacity()),
       idle_(model, caches_, slots_),
+      files_(model, caches_, slots_, idle_, options.identity),
       scheduler_(model, caches_, slots_, [this](Job& job) { note_start(job); }),
       thread_([this] { run(); }) {}
 
@@ -127,62 +124,25 @@ std::vector<SlotStatus> Engine::slots() {
 SavedFile Engine::save_file(const std::filesystem::path& path, const Keys& keys) {
     return call([&] {
         scheduler_.save_progress();
-        return SavedFile{keys.size(), cache::save_state_file(path, caches_.memory(), options_.identity, {keys})};
+        return files_.save_file(path, keys);
     });
 }
 
 cache::StateFile Engine::load_file(const std::filesystem::path& path) {
-    return call([&] {
-        cache::StateFile file = read_file(Scope(), path);
-        for (Keys& keys : file.branches) cut_at_first_image(keys);
-        return file;
-    });
+    return call([&] { return files_.load_file(path); });
 }
 
 SavedFile Engine::save_slot(const Scope& scope, int slot, const std::filesystem::path& path) {
-    return call([&] {
-        const std::vector<Keys>& conversation = idle_slot(slot).conversation;
-        if (conversation.empty() || conversation.front().empty() || slots_.all()[slot].scope != scope)
-            throw std::invalid_argument("the slot is empty, so there is nothing to save");
-        return SavedFile{conversation.front().size(),
-                         cache::save_state_file(path, caches_.memory(), options_.identity, conversation, scope)};
-    });
+    return call([&] { return files_.save_slot(scope, slot, path); });
 }
 
 cache::StateFile Engine::restore_slot(const Scope& scope, int slot, const std::filesystem::path& path,
                                       const std::function<Prompt(const Keys&)>& prompt_of) {
-    return call([&] {
-        using enum cache::StateFile::Outcome;
-        Slot& target = idle_slot(slot);
-        cache::StateFile file = read_file(scope, path);
-        if (file.outcome != loaded && file.outcome != tokens_only) return file;
-        for (Keys& keys : file.branches) {
-            if (file.outcome == tokens_only) {
-                cut_at_first_image(keys);
-                idle_.add({scope, keys, slot, [prompt = prompt_of(keys)] { return prompt; }});
-            }
-            if (cache::DiskTier* disk = caches_.disk()) disk->save(scope, keys);
-        }
-        if (target.scope != scope) slots_.clear(target);
-        target.scope = scope;
-        target.conversation = file.branches;
-        return file;
-    });
+    return call([&] { return files_.restore_slot(scope, slot, path, prompt_of); });
 }
 
 size_t Engine::erase_slot(const Scope& scope, int slot) {
-    return call([&]() -> size_t {
-        Slot& target = idle_slot(slot);
-        if (target.scope != scope) return 0;
-        const std::vector<Keys> branches = std::exchange(target.conversation, {});
-        for (auto keys = branches.rbegin(); keys != branches.rend(); ++keys) {
-            idle_.note_request({target.scope, *keys}, 0);
-            caches_.memory().erase(target.scope, *keys);
-            if (cache::DiskTier* disk = caches_.disk()) disk->erase(target.scope, *keys);
-        }
-        slots_.clear(target);
-        return branches.empty() ? 0 : branches.front().size();
-    });
+    return call([&] { return files_.erase_slot(scope, slot); });
 }
 
 void Engine::validate(const Request& request) const {
@@ -241,21 +201,6 @@ void Engine::step() {
 void Engine::note_start(Job& job) {
     job.stats.reused_from_idle = idle_.note_request(job.prompt, job.stats.reused);
     job.stats.holding = caches_.holding(job.prompt, job.stats.reused, job.use_cache);
-}
-
-Slot& Engine::idle_slot(int slot) {
-    idle_.yield();
-    if (slot < 0 || slot >= model_.sequences()) throw std::invalid_argument("there is no slot " + std::to_string(slot));
-    if (slots_.all()[slot].busy) throw Unavailable("slot " + std::to_string(slot) + " is busy");
-    return slots_.all()[slot];
-}
-
-// llama.cpp's files do not say which vocabulary they are for.
-cache::StateFile Engine::read_file(const Scope& scope, const std::filesystem::path& path) {
-    cache::StateFile file = cache::load_state_file(path, caches_.memory(), options_.identity, scope);
-    const Key tokens = llama_vocab_n_tokens(&model_.vocabulary());
-    if (std::ranges::all_of(file.branches | std::views::join, [&](Key key) { return key < tokens; })) return file;
-    return {cache::StateFile::Outcome::other_vocabulary, "it holds tokens that this model does not have"};
 }
 
 }  // namespace reprise::engine

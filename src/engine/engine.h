@@ -10,9 +10,8 @@
 #include <mutex>
 #include <thread>
 
-#include "cache/state_file.h"
 #include "cache/survey.h"
-#include "engine/idle_work.h"
+#include "engine/conversation_files.h"
 #include "engine/scheduler.h"
 
 namespace reprise::engine {
@@ -38,11 +37,6 @@ struct Load {
     cache::TierUsage disk;
 };
 
-struct SavedFile {
-    size_t tokens = 0;
-    size_t bytes = 0;
-};
-
 class Engine {
 public:
     // `ready` is touched memory for the cache to start with.
@@ -62,19 +56,17 @@ public:
     void leave_trace(store::Trace trace);
     std::shared_future<std::vector<store::Trace>> earlier_traces();
 
-    // The rest wait for the current batch, and throw what cache/state_file.h does. An unknown slot is a
-    // std::invalid_argument; a busy one is Unavailable. To any other scope than its conversation's, a slot is empty.
+    // The rest wait for the current batch.
     Load load();
     std::vector<SlotStatus> slots();
     // The scope's latest few in each tier. This also waits for the disk.
     std::vector<cache::Branch> branches(const Scope& scope);
+    // As ConversationFiles's.
     SavedFile save_file(const std::filesystem::path& path, const Keys& keys);
     cache::StateFile load_file(const std::filesystem::path& path);
     SavedFile save_slot(const Scope& scope, int slot, const std::filesystem::path& path);
-    // A file with only tokens is rebuilt while idle, from `prompt_of` them. A damaged one leaves the slot as it was.
     cache::StateFile restore_slot(const Scope& scope, int slot, const std::filesystem::path& path,
                                   const std::function<Prompt(const Keys&)>& prompt_of);
-    // Forgets the part of the slot's conversation that no other shares, on disk too. Returns its length.
     size_t erase_slot(const Scope& scope, int slot);
 
 private:
@@ -85,14 +77,13 @@ private:
     void run();
     void step();
     void note_start(Job& job);
-    Slot& idle_slot(int slot);
-    cache::StateFile read_file(const Scope& scope, const std::filesystem::path& path);
 
     model::Model& model_;
     EngineOptions options_;
     Caches caches_;
     Slots slots_;
     IdleWork idle_;
+    ConversationFiles files_;
     Scheduler scheduler_;
     size_t batches_ = 0;
     size_t busy_slots_ = 0;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "model/model.h"
+#include "model/loading.h"
 
 namespace reprise::model {
 

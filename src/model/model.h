@@ -14,16 +14,11 @@
 #include "kernels/kernels.h"
 #include "model/draft_model.h"
 #include "model/image.h"
+#include "model/loading.h"
 #include "model/memory.h"
 #include "store/key.h"
 
 namespace reprise::model {
-
-// Throws std::runtime_error.
-common_init_result_ptr load_with_our_kernels(common_params& params);
-
-// Whether this build and machine have a GPU, or a remote device, to offer a model.
-bool has_device();
 
 constexpr size_t kLongestDraft = 15;
 
