@@ -158,8 +158,8 @@ void Model::try_draft(Sequence sequence, size_t first, KeySpan keys) {
     const size_t bytes = memory_->snapshot_bytes(sequence);
     tapped_ = has_taps_ ? std::min(keys.size() - 1, draft_model_ ? kMostTaps : 1) : 0;
     draft_states_.resize(std::max(draft_states_.size(), bytes * std::max<size_t>(tapped_, 1)));
-    std::vector<kernels::Tap> taps;
-    for (size_t i = 0; i < tapped_; ++i) taps.push_back({static_cast<int32_t>(i + 1), &draft_states_[i * bytes]});
+    std::vector<kernels::Tap> taps(tapped_);
+    for (size_t i = 0; i < tapped_; ++i) taps[i] = {static_cast<int32_t>(i + 1), &draft_states_[i * bytes]};
     if (taps.empty()) memory_->copy_snapshot(sequence, draft_states_);
 
     batch_.clear();

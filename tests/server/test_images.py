@@ -6,6 +6,7 @@ import socket
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import pairwise
 from pathlib import Path
 
@@ -183,6 +184,31 @@ def test_each_dialect_shows_the_model_the_same_image(serve, tmp_path):
     body = {"messages": [{"role": "user", "content": parts}], "max_tokens": 1}
     assert server.post("/v1/messages", body)["usage"]["cache_read_input_tokens"] == length - 1
     assert server.post("/v1/messages/count_tokens", body)["input_tokens"] == length
+
+
+def test_a_tool_s_result_can_be_an_image(serve):
+    server = serve("qwen35", "--mmproj", projector("qwen35"))
+    call = {"type": "tool_use", "id": "1", "name": "look", "input": {}}
+    source = {"type": "base64", "media_type": "image/png", "data": base64.b64encode(picture(1)).decode()}
+    result = {"type": "tool_result", "tool_use_id": "1", "content": [{"type": "image", "source": source}]}
+    body = {
+        "messages": [user("Look."), message("assistant", [call]), user([result])],
+        "tools": [{"name": "look", "input_schema": {"type": "object"}}],
+        "max_tokens": 1,
+    }
+    for choice in [{"type": "auto"}, {"type": "tool", "name": "look"}]:
+        usage = server.post("/v1/messages", body | {"tool_choice": choice})["usage"]
+    assert (usage["input_tokens"], encoded(server)) == (1, 1)
+
+
+def test_a_prefill_that_is_cancelled_inside_an_image_goes_on_from_before_it(serve):
+    server = serve("qwen35", "--mmproj", projector("qwen35"), "-ub", 4, "-np", 1)
+    chat = showing(words(20, 1), picture(1, 800, 800), "Well?")
+    with closing(server.stream(CHAT, {"messages": [chat], "return_progress": True})) as events:
+        next(event for event in events if event.get("prompt_progress", {}).get("processed", 0) > 60)
+    warm, timings = ask(server, chat)
+    assert timings["cache_n"] > 20
+    assert warm == ask(server, chat, cache_prompt=False)[0]
 
 
 def test_an_image_that_cannot_be_used_is_refused_with_the_reason(serve):
