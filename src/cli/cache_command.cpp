@@ -35,7 +35,8 @@ struct Options {
 };
 
 DiskStore::Time days_ago(const std::string& value) {
-    const size_t days = std::min<size_t>(parse_count("--older-than", value, "days"), UINT16_MAX);
+    const size_t days = parse_count("--older-than", value, "days");
+    if (days > UINT16_MAX) throw std::invalid_argument("--older-than takes at most 65535 days");
     return std::chrono::time_point_cast<DiskStore::Time::duration>(std::chrono::system_clock::now()) -
            std::chrono::days(days);
 }

@@ -45,6 +45,7 @@ Options parse(const Arguments& arguments) {
             options.query = {{"cache_salt", reader.value()}};
         } else if (word == "-n") {
             options.count = parse_count(word, reader.value(), "misses");
+            if (options.count == 0) throw std::invalid_argument("-n takes a whole number above 0");
         } else if (word == "--color") {
             const std::string when = reader.value();
             if (when != "always" && when != "never" && when != "auto")

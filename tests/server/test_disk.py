@@ -152,6 +152,7 @@ def test_the_cache_command(serve, tmp_path):
     assert (status, report["damaged"], snapshot.exists()) == (1, 1, False)
 
     assert cache(tmp_path, "prune", "--older-than", 1)[1]["freed_bytes"] == 0
+    assert "at most 65535" in run("cache", "prune", "--older-than", 65536, home=tmp_path).stderr
     assert cache(tmp_path, "prune", "--cache-disk", 0)[1]["freed_bytes"] == report["bytes"]
     client.server.start()
     client.ask(CHAT)

@@ -83,6 +83,7 @@ def test_cache_why_prints_a_diff_that_cannot_command_the_terminal(serve):
     assert as_json.strip().isprintable() and miss["excerpt"]["now"]["changed"].startswith("\x1b]0;x\x07\x9b")
 
     assert "--api-key" in ask().stderr and "-n takes" in ask("-n", "x").stderr
+    assert "above 0" in ask("-n", 0).stderr
     server.stop()
     assert (ask().returncode, "no server answers" in ask().stderr) == (1, True)
 
