@@ -14,6 +14,8 @@ namespace reprise::cache {
 
 // The most waste at a message boundary, at the end of a prompt or an answer, and at a known branch point.
 constexpr size_t kNearEnough = 8;
+// The keys at a chat prompt's end that open the answer, which a template may render otherwise once that is history.
+constexpr size_t kAnswerHeader = 16;
 
 // Measured, in seconds.
 struct Costs {

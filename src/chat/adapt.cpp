@@ -39,21 +39,11 @@ json without_deferral(json tool) {
     return tool;
 }
 
-template <class Visit>
-void for_each_reference(const json& messages, const Visit& visit) {
-    for (json& message : messages) {
-        if (!message.contains("content") || !message.at("content").is_array()) continue;
-        for (json& part : message.at("content")) {
-            if (part.value("type", "") == "tool_reference") visit(part);
-        }
-    }
-}
-
 void spell_out_references(json& messages, const json& tools) {
     std::map<std::string, const json*> by_name;
     for (const json& tool : tools) by_name[name_of(tool)] = &tool;
     std::set<std::string> defined;
-    for_each_reference(messages, [&](json& part) {
+    for_each_part(messages, "tool_reference", [&](json& part) {
         const std::string name = part.at("name");
         const auto tool = by_name.find(name);
         const bool is_new = tool != by_name.end() && defined.insert(name).second;
@@ -62,6 +52,15 @@ void spell_out_references(json& messages, const json& tools) {
 }
 
 }  // namespace
+
+void for_each_part(const json& messages, const char* type, const std::function<void(json&)>& visit) {
+    for (json& message : messages) {
+        if (!message.contains("content") || !message.at("content").is_array()) continue;
+        for (json& part : message.at("content")) {
+            if (part.value("type", "") == type) visit(part);
+        }
+    }
+}
 
 json adapt_messages(const json& request, TemplateTraits traits) {
     if (!request.contains("messages")) throw std::invalid_argument("'messages' is required");
@@ -97,7 +96,8 @@ ToolSets adapt_tools(const json& request, TemplateTraits traits) {
     const json tools = request.value("tools", json::array());
     if (!tools.is_array()) throw std::invalid_argument("'tools' must be an array");
     std::set<std::string> referred;
-    for_each_reference(request.at("messages"), [&](const json& part) { referred.insert(part.value("name", "")); });
+    for_each_part(request.at("messages"), "tool_reference",
+                  [&](const json& part) { referred.insert(part.value("name", "")); });
     const json choice = request.value("tool_choice", json());
 
     ToolSets sets = {json::array(), json::array()};

@@ -4,12 +4,17 @@
 
 #include <json.h>
 
+#include <functional>
+
 namespace reprise::chat {
 
 struct TemplateTraits {
     bool takes_later_system = false;  // renders a system message in mid-conversation, where it stands
     bool takes_deferred_tools = false;
 };
+
+// Visits each content part of one type.
+void for_each_part(const common_json& messages, const char* type, const std::function<void(common_json&)>& visit);
 
 // Joins the leading system messages. A later one that the template cannot render goes at the end of the user or tool
 // message before it, or else becomes a user's. A reference to a deferred tool becomes its definition.

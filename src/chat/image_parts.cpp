@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "chat/adapt.h"
+
 namespace reprise::chat {
 namespace {
 
@@ -28,13 +30,8 @@ std::string checked_url(const common_json& image, ImagePolicy policy) {
 }  // namespace
 
 void check_image_parts(common_json& messages, ImagePolicy policy) {
-    for (common_json& message : messages) {
-        if (!message.contains("content") || !message.at("content").is_array()) continue;
-        for (common_json& part : message.at("content")) {
-            if (part.value("type", "") == "image_url")
-                part["image_url"] = {{"url", checked_url(part.at("image_url"), policy)}};
-        }
-    }
+    for_each_part(messages, "image_url",
+                  [&](common_json& part) { part["image_url"] = {{"url", checked_url(part.at("image_url"), policy)}}; });
 }
 
 }  // namespace reprise::chat

@@ -77,10 +77,11 @@ void list(DiskStore& disk, const Options& options) {
     common_json all = common_json::array();
     if (!options.as_json) std::cout << "ID              TOKENS  LAST USED             MODEL\n";
     for (const DiskStore::Conversation& one : disk.conversations()) {
-        all.push_back({{"id", one.id}, {"tokens", one.tokens}, {"last_used", in_utc(one.used)}, {"model", one.model}});
+        const std::string id = one.tip.substr(0, 12);
+        all.push_back({{"id", id}, {"tokens", one.tokens}, {"last_used", in_utc(one.used)}, {"model", one.model}});
         // As a JSON string, so that no file name can send the terminal a control sequence.
         if (!options.as_json)
-            std::cout << one.id << std::setw(10) << one.tokens << "  " << in_utc(one.used) << "  "
+            std::cout << id << std::setw(10) << one.tokens << "  " << in_utc(one.used) << "  "
                       << common_json(one.model).dump_safe() << '\n';
     }
     if (options.as_json) std::cout << all.dump_safe() << '\n';

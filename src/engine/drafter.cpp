@@ -17,7 +17,6 @@ void Drafter::Backoff::note(bool succeeded) {
 }
 
 Keys Drafter::draft(model::Model& model, model::Sequence sequence, KeySpan keys, size_t most) {
-    if (most == 0) return {};
     Keys found = repeats_.may_try() ? find_repeat(model, keys, std::min(length_, most)) : Keys();
     was_repeat_ = !found.empty();
     if (!was_repeat_ && model.draft_model() != nullptr && guesses_.may_try())

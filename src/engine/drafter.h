@@ -13,7 +13,7 @@ namespace reprise::engine {
 class Drafter {
 public:
     // At most `most` keys to follow `keys`, which only ever grow, and of which the sequence has all but the last. Often
-    // none. The context must have room for the draft model's.
+    // none. `most` is above 0, and the context must have room for the draft model's.
     Keys draft(model::Model& model, model::Sequence sequence, KeySpan keys, size_t most);
     // Of the last draft. Drafts grow while they are accepted, and become rare while they are not.
     void note_result(size_t drafted, size_t accepted);

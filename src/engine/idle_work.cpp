@@ -9,9 +9,8 @@ namespace reprise::engine {
 
 void IdleWork::add(Forecast forecast) {
     constexpr size_t kMostForecasts = 8;
-    constexpr size_t kAnswerHeader = 16;  // keys at a prompt's end that the next may render otherwise
     yield();
-    const size_t history = forecast.after.size() - std::min(forecast.after.size() / 2, kAnswerHeader);
+    const size_t history = forecast.after.size() - std::min(forecast.after.size() / 2, cache::kAnswerHeader);
     entries_.push_front({std::move(forecast), history});
     if (entries_.size() > kMostForecasts) entries_.pop_back();
 }

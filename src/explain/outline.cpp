@@ -34,6 +34,11 @@ std::string content_of(const json& content) {
     return text;
 }
 
+std::string without_spaces(std::string text) {
+    std::erase_if(text, [](char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; });
+    return text;
+}
+
 Part hashed(Part part) {
     part.hash = hash_of(without_spaces(part.calls), hash_of(part.text, hash_of(part.name)));
     return part;
@@ -67,11 +72,6 @@ Part message_of(const json& message) {
         part.calls += text_of(field(function, "name")) + text_of(field(function, "arguments"));
     }
     return hashed(std::move(part));
-}
-
-std::string without_spaces(std::string text) {
-    std::erase_if(text, [](char byte) { return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r'; });
-    return text;
 }
 
 }  // namespace reprise::explain

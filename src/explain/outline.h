@@ -35,6 +35,4 @@ struct Outline {
 Outline outline_of(const common_json& chat);
 Part message_of(const common_json& message);
 
-std::string without_spaces(std::string text);
-
 }  // namespace reprise::explain

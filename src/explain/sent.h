@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/holding.h"
+#include "cache/placement.h"
 #include "explain/outline.h"
 #include "store/key.h"
 
@@ -14,8 +15,7 @@ namespace reprise::explain {
 // Spells keys out. Must be thread-safe.
 using TextOf = std::function<std::string(KeySpan)>;
 
-// The keys at a chat prompt's end that open the answer, which a template may render otherwise once that is history.
-constexpr size_t kAnswerHeader = 16;
+using cache::kAnswerHeader;
 
 struct Sent {
     uint64_t id = 0;

@@ -133,7 +133,6 @@ private:
 
 DraftModel::DraftModel(const common_params& params, llama_context& target, size_t guesses)
     : target_(target),
-      guesses_(guesses),
       params_(params_for_drafter(params, *llama_get_model(&target))),
       threads_(new_threads(params), ggml_threadpool_free),
       loaded_(

@@ -35,7 +35,6 @@ public:
 
     // What may follow `next`, which comes after the `length` keys that the sequence has, at `position`.
     Keys guess(Sequence sequence, size_t length, llama_pos position, Key next);
-    size_t guesses() const { return guesses_; }
 
 private:
     class JointMemory;
@@ -45,7 +44,6 @@ private:
     void set_hidden_state(Sequence sequence, std::span<const std::byte> state);
 
     llama_context& target_;
-    size_t guesses_;
     common_params params_;
     std::unique_ptr<ggml_threadpool, void (*)(ggml_threadpool*)> threads_;
     common_speculative_init_result_ptr loaded_;

@@ -278,14 +278,14 @@ DiskStore::Totals DiskStore::totals() {
     return totals;
 }
 
-std::vector<DiskStore::Conversation> DiskStore::conversations() {
+std::vector<DiskStore::Conversation> DiskStore::conversations(size_t most) {
     std::vector<Conversation> found;
     with_index([&] {
         index_->run(
-            R"(SELECT substr(name, 1, 12), model, start + keys, used FROM entries AS tip WHERE keys > 0 AND NOT EXISTS
+            R"(SELECT name, model, start + keys, used FROM entries AS tip WHERE keys > 0 AND NOT EXISTS
                          (SELECT 1 FROM entries WHERE parent = tip.name AND keys > 0 AND start = tip.start + tip.keys)
-                       ORDER BY used DESC)",
-            {}, [&](Database::Row row) {
+                       ORDER BY used DESC LIMIT ?)",
+            {integer(most)}, [&](Database::Row row) {
                 found.push_back({row.text(0), row.text(1), static_cast<size_t>(row.integer(2)),
                                  Time(Time::duration(row.integer(3)))});
             });

@@ -51,7 +51,7 @@ public:
     };
 
     struct Conversation {
-        std::string id;
+        std::string tip;  // the name of its last rows
         std::string model;
         size_t tokens = 0;
         Time used;
@@ -94,7 +94,7 @@ public:
     void clear();
 
     Totals totals();
-    std::vector<Conversation> conversations();  // the most recent first
+    std::vector<Conversation> conversations(size_t most = SIZE_MAX);  // the most recent first
     size_t bytes();
     // By this DiskStore: entries evicted, and entries that there was no room for.
     size_t evictions() const { return evictions_; }

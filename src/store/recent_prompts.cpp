@@ -44,21 +44,15 @@ Keys keys_along(DiskStore& disk, const Digest& root, const std::vector<DiskStore
 }  // namespace
 
 std::vector<Keys> recent_prompts(DiskStore& disk, const Digest& root, size_t most, size_t least_own) {
-    std::vector<std::string> tips;
-    disk.use_index([&](Database& index) {
-        index.run(R"(SELECT name FROM entries AS tip WHERE keys > 0 AND NOT EXISTS
-                       (SELECT 1 FROM entries WHERE parent = tip.name AND keys > 0 AND start = tip.start + tip.keys)
-                     ORDER BY used DESC LIMIT 512)",
-                  {}, [&](Database::Row row) { tips.push_back(row.text(0)); });
-    });
+    constexpr size_t kMostSearched = 512;
     std::vector<Keys> prompts;
     std::set<std::string> known;
-    for (const std::string& tip : tips) {
+    for (const DiskStore::Conversation& conversation : disk.conversations(kMostSearched)) {
         if (prompts.size() == most) break;
-        const std::vector<DiskStore::Entry> own = ancestry(disk, tip, known);
+        const std::vector<DiskStore::Entry> own = ancestry(disk, conversation.tip, known);
         if (own.empty() || (own.back().start > 0 && own.front().end < own.back().start + least_own)) continue;
         for (const DiskStore::Entry& entry : own) known.insert(entry.name);
-        if (Keys keys = keys_along(disk, root, ancestry(disk, tip, {})); !keys.empty())
+        if (Keys keys = keys_along(disk, root, ancestry(disk, conversation.tip, {})); !keys.empty())
             prompts.push_back(std::move(keys));
     }
     return prompts;
